@@ -1,0 +1,1 @@
+//! Baselines, and the harness that times Tripletide against them.

@@ -1,0 +1,279 @@
+//! Puts fragments together into events, and a file's events in order of time.
+//!
+//! In: fragments, in the order of the input. Out: events. State: the fragments of the last
+//! [`REORDER_BUFFER`] events of a file, or of the current event of a pipe, and the default-graph
+//! statements that may yet turn out to belong to one.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeSet, VecDeque};
+use std::mem;
+
+use foldhash::{HashMap, HashSet};
+use tripletide_model::{Agenda, Event, Term, Timestamp};
+
+use super::fragment::Fragment;
+use crate::error::Fault;
+
+/// How many events a file may be out of order by.
+pub const REORDER_BUFFER: usize = 100_000;
+
+/// An event, and the line on which it starts.
+pub(super) type Placed = (Event, u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Arrival {
+    /// Within the reorder buffer, in any order.
+    File,
+    /// One event after another, at any times.
+    Pipe,
+    /// Whole and in order, from the sort on disk. What is no event came first and is kept.
+    Sorted,
+}
+
+/// The order of events: by time and then by name, with `e9` before `e10`.
+#[derive(PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(super) struct Turn(pub Timestamp, pub Term);
+
+impl Ord for Turn {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.cmp(&other.0).then_with(|| {
+            let (ours, theirs) = (self.1.lexical(), other.1.lexical());
+            (ours.len(), ours, &self.1).cmp(&(theirs.len(), theirs, &other.1))
+        })
+    }
+}
+
+impl PartialOrd for Turn {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+pub(super) struct Assembly {
+    arrival: Arrival,
+    slots: Vec<Fragment>,
+    free_slots: Vec<u32>,
+    by_name: HashMap<Term, u32>,
+    /// A file's fragments that have a time.
+    timed: Agenda<Turn, ()>,
+    /// A pipe's candidates, oldest first.
+    open: VecDeque<Term>,
+    /// Fragments that came without a time, each with the number of candidates seen by then.
+    untimed: VecDeque<(usize, Term)>,
+    candidates_seen: usize,
+    candidates_held: usize,
+    last_released: Option<Timestamp>,
+    has_content: bool,
+    pub has_graphs: bool,
+    pub time_properties: BTreeSet<String>,
+    /// Default-graph statements that belong to no event.
+    pub ignored: u64,
+}
+
+impl Assembly {
+    pub(super) fn new(arrival: Arrival) -> Self {
+        Self {
+            arrival,
+            slots: Vec::new(),
+            free_slots: Vec::new(),
+            by_name: HashMap::default(),
+            timed: Agenda::default(),
+            open: VecDeque::new(),
+            untimed: VecDeque::new(),
+            candidates_seen: 0,
+            candidates_held: 0,
+            last_released: None,
+            has_content: false,
+            has_graphs: false,
+            time_properties: BTreeSet::new(),
+            ignored: 0,
+        }
+    }
+
+    /// Takes in a fragment, and adds to `events` those that are now known to be complete.
+    pub(super) fn add(&mut self, fragment: Fragment, events: &mut Vec<Placed>) -> Result<(), Fault> {
+        if fragment.is_graph && !mem::replace(&mut self.has_graphs, true) && self.last_released.is_some() {
+            return Err(self.disorder(&fragment, "is the first graph, and earlier subjects were taken for events"));
+        }
+        self.has_content |= fragment.is_graph || fragment.descriptions > 0;
+        // Room is made first, because the fragment may be continued by the next one.
+        if self.arrival != Arrival::Pipe && fragment.is_candidate() {
+            let capacity = if self.arrival == Arrival::File { REORDER_BUFFER } else { 1 };
+            while self.candidates_held >= capacity && !self.by_name.contains_key(&fragment.name) {
+                if self.arrival == Arrival::File && !self.has_content {
+                    return Err(self.disorder(&fragment, "has a timestamp, but no statements have come with any"));
+                }
+                self.release_next(events)?;
+            }
+        }
+        self.hold(fragment);
+        // Until the second event of a pipe is whole, the first may be the description of a stream of graphs.
+        let settled = self.has_graphs || self.last_released.is_some() || self.open.len() > 2;
+        while settled && self.open.len() > 1 {
+            self.release_next(events)?;
+        }
+        while let Some((seen, _)) = self.untimed.front()
+            && self.arrival != Arrival::Sorted
+            && seen + REORDER_BUFFER < self.candidates_seen
+        {
+            self.give_up_on_oldest()?;
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, fragment: Fragment) {
+        let slot = *self.by_name.entry(fragment.name.clone()).or_insert_with(|| {
+            self.free_slots.pop().unwrap_or_else(|| {
+                self.slots.push(Fragment::default());
+                self.slots.len() as u32 - 1
+            })
+        });
+        let held = &mut self.slots[slot as usize];
+        let (was_candidate, had_time) = (held.is_candidate(), held.time.is_some());
+        if held.name.is_bound() {
+            held.absorb(fragment);
+        } else {
+            *held = fragment;
+            if held.time.is_none() {
+                self.untimed.push_back((self.candidates_seen, held.name.clone()));
+            }
+        }
+        if held.is_candidate() && !was_candidate {
+            self.candidates_seen += 1;
+            self.candidates_held += 1;
+            if self.arrival == Arrival::Pipe {
+                self.open.push_back(held.name.clone());
+            }
+        }
+        if let Some(time) = held.time.filter(|_| !had_time && self.arrival != Arrival::Pipe) {
+            self.timed.push(Turn(time, held.name.clone()), ());
+        }
+    }
+
+    /// At the end of the input, releases up to `limit` more events, and says whether any remain.
+    pub(super) fn finish(&mut self, limit: usize, events: &mut Vec<Placed>) -> Result<bool, Fault> {
+        // A graph without a time must be refused before the reports that it belongs in are made.
+        if self.arrival != Arrival::Pipe && self.candidates_held > self.timed.len() {
+            let untimed = self.untimed.iter().filter_map(|(_, name)| self.held(name));
+            let names = untimed.filter(|held| held.time.is_none() && held.is_candidate()).map(|held| held.name.clone());
+            for name in names.collect::<Vec<_>>() {
+                self.release(&name, events)?;
+            }
+        }
+        while self.candidates_held > 0 && events.len() < limit {
+            self.release_next(events)?;
+        }
+        if self.candidates_held > 0 {
+            return Ok(true);
+        }
+        while !self.untimed.is_empty() {
+            self.give_up_on_oldest()?;
+        }
+        if self.last_released.is_none() && (self.has_content || self.arrival != Arrival::Pipe) {
+            return Err(Fault::new(format!("there are no events{}", self.time_property_advice())));
+        }
+        Ok(false)
+    }
+
+    /// The time of the event that a pipe is in the middle of.
+    pub(super) fn upcoming(&self) -> Option<Timestamp> {
+        let held = self.held(self.open.front().filter(|_| self.open.len() == 1)?)?;
+        held.time.filter(|_| self.is_event(held))
+    }
+
+    fn held(&self, name: &Term) -> Option<&Fragment> {
+        self.by_name.get(name).map(|slot| &self.slots[*slot as usize])
+    }
+
+    fn take(&mut self, name: &Term) -> Option<Fragment> {
+        let slot = self.by_name.remove(name)?;
+        self.free_slots.push(slot);
+        let fragment = mem::take(&mut self.slots[slot as usize]);
+        self.candidates_held -= usize::from(fragment.is_candidate());
+        Some(fragment)
+    }
+
+    /// Among graphs, a name with a time and nothing else is an empty graph, which TriG cannot show.
+    fn is_event(&self, candidate: &Fragment) -> bool {
+        candidate.is_graph || !self.has_graphs || candidate.descriptions == 0
+    }
+
+    fn release_next(&mut self, events: &mut Vec<Placed>) -> Result<(), Fault> {
+        match self.open.pop_front().or_else(|| self.timed.pop().map(|(Turn(_, name), ())| name)) {
+            Some(name) => self.release(&name, events),
+            None => self.give_up_on_oldest(),
+        }
+    }
+
+    fn release(&mut self, name: &Term, events: &mut Vec<Placed>) -> Result<(), Fault> {
+        let Some(mut fragment) = self.take(name) else { return Ok(()) };
+        if !fragment.is_candidate() || !self.is_event(&fragment) {
+            self.ignored += if fragment.is_reached { 0 } else { u64::from(fragment.stamps + fragment.descriptions) };
+            return Ok(());
+        }
+        if let Some(fault) = fragment.fault() {
+            return Err(fault.clone());
+        }
+        let time = fragment.time.ok_or_else(|| self.missing_time(&fragment))?;
+        if self.arrival == Arrival::File && Some(time) < self.last_released {
+            return Err(self.disorder(&fragment, &format!("at {time} comes after {REORDER_BUFFER} later events")));
+        }
+        self.last_released = Some(time);
+        if !self.has_graphs {
+            self.add_reached(&mut fragment);
+        }
+        events.push((Event { name: fragment.name, time, triples: fragment.triples }, fragment.line));
+        Ok(())
+    }
+
+    /// Makes a subject an event of all its triples, and those of the blank nodes that they reach.
+    fn add_reached(&mut self, subject: &mut Fragment) {
+        subject.triples.extend(subject.rare.take().into_iter().flat_map(|rare| rare.stamps));
+        let mut visited = HashSet::default();
+        let mut next = 0;
+        while let Some([_, _, object]) = subject.triples.get(next) {
+            next += 1;
+            if object.is_blank()
+                && visited.insert(object.clone())
+                && let Some(slot) = self.by_name.get(object)
+            {
+                let node = &mut self.slots[*slot as usize];
+                node.is_reached = true;
+                let stamps = node.rare.iter().flat_map(|rare| &rare.stamps);
+                subject.triples.extend(node.triples.iter().chain(stamps).cloned());
+            }
+        }
+    }
+
+    fn give_up_on_oldest(&mut self) -> Result<(), Fault> {
+        match self.untimed.pop_front() {
+            Some((_, name)) if self.held(&name).is_some_and(|held| held.time.is_none()) => {
+                self.release(&name, &mut Vec::new())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn disorder(&self, fragment: &Fragment, problem: &str) -> Fault {
+        Fault::at(fragment.line, format!("{} {problem}; use --sort to sort the input on disk first", fragment.name))
+    }
+
+    fn missing_time(&self, graph: &Fragment) -> Fault {
+        let reach = match self.arrival {
+            Arrival::Pipe => "; on a pipe, an event's statements must be together, unless --sort is given",
+            Arrival::File if self.candidates_seen >= REORDER_BUFFER => "; if it is far away in the file, use --sort",
+            _ => "",
+        };
+        let advice = self.time_property_advice();
+        Fault::at(graph.line, format!("event {} has no timestamp{advice}{reach}", graph.name))
+    }
+
+    fn time_property_advice(&self) -> String {
+        if self.time_properties.is_empty() {
+            return ": an event needs a prov:generatedAtTime, or the property named by --time-property".into();
+        }
+        let properties = self.time_properties.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+        format!(": these properties hold times, and --time-property can name one: {properties}")
+    }
+}

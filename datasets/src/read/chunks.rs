@@ -1,0 +1,126 @@
+//! Parses N-Quads and N-Triples on several threads, in chunks of whole lines.
+//!
+//! Chunks go through oxttl's lenient parser, which is twice as fast as the validating one, while the
+//! encoder checks what it leaves out. A chunk that looks wrong in any way is read again, strictly
+//! and line by line, so that errors are the library's own and have their exact place.
+
+use std::io::{ErrorKind, Read};
+use std::sync::Mutex;
+use std::thread;
+
+use oxttl::NQuadsParser;
+
+use super::encoder::Encoder;
+use super::input::Bytes;
+use super::statements::{Collector, Next, Outlet, Parsed};
+use crate::error::Fault;
+
+const CHUNK: usize = 256 << 10;
+/// The same limit that oxttl sets on a token in the other syntaxes.
+const LONGEST_LINE: usize = 16 << 20;
+
+pub(super) fn parse<C: Collector>(bytes: Bytes, scope: usize, threads: usize, collector: &C, outlet: Outlet<C::Batch>) {
+    let shared = Mutex::new((Chunks { bytes, rest: Vec::new(), next_line: 1, ended: false }, outlet));
+    let work = |mut collector: C| {
+        let mut encoder = Encoder::checking(scope);
+        let mut buffer = Vec::new();
+        loop {
+            let (place, first_line, length, mut next) = {
+                let mut guard = shared.lock().ok().filter(|guard| !guard.0.ended)?;
+                let (chunks, outlet) = &mut *guard;
+                let first_line = chunks.next_line;
+                let (length, next) = chunks.read(&mut buffer);
+                (outlet.reserve()?, first_line, length, next)
+            };
+            let chunk = &buffer[..length];
+            if !collect(chunk, first_line, &mut collector, &mut encoder)
+                && let Some((valid, fault)) = first_fault(chunk, first_line)
+            {
+                collector.take();
+                collect(&chunk[..valid], first_line, &mut collector, &mut encoder);
+                next = Next::Fault(fault);
+            }
+            place.send(Parsed { batch: collector.take(), next }).ok()?;
+        }
+    };
+    thread::scope(|scope| {
+        for collector in vec![collector.clone(); threads.saturating_sub(1)] {
+            scope.spawn(|| -> Option<()> { work(collector) });
+        }
+        work(collector.clone());
+    });
+}
+
+struct Chunks {
+    bytes: Bytes,
+    /// The start of a line whose end has not been read.
+    rest: Vec<u8>,
+    next_line: u64,
+    ended: bool,
+}
+
+impl Chunks {
+    /// Puts whole lines at the start of `buffer`, as many as are there without waiting, and gives
+    /// their length.
+    fn read(&mut self, buffer: &mut Vec<u8>) -> (usize, Next) {
+        let mut filled = self.rest.len();
+        buffer.resize(buffer.len().max(filled), 0);
+        buffer[..filled].copy_from_slice(&self.rest);
+        self.rest.clear();
+        let (length, next) = loop {
+            buffer.resize(buffer.len().max(filled + CHUNK), 0);
+            let read = match self.bytes.read(&mut buffer[filled..filled + CHUNK]) {
+                Ok(0) => break (filled, Next::End),
+                Ok(read) => read,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) => break (0, Next::Fault(Fault::at(self.next_line, error))),
+            };
+            filled += read;
+            if let Some(end) = memchr::memrchr2(b'\n', b'\r', &buffer[filled - read..filled]) {
+                let length = filled - read + end + 1;
+                self.rest.extend_from_slice(&buffer[length..filled]);
+                break (length, Next::More);
+            }
+            if filled > LONGEST_LINE {
+                break (0, Next::Fault(Fault::at(self.next_line, "the line is longer than the limit of 16 MiB")));
+            }
+        };
+        self.next_line += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
+        self.ended = !matches!(next, Next::More);
+        (length, next)
+    }
+}
+
+/// The number, offset and text of each line that holds a statement.
+fn statement_lines(chunk: &[u8], first_line: u64) -> impl Iterator<Item = (u64, usize, &[u8])> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', chunk).chain([chunk.len()]);
+    (first_line..).zip(ends).filter_map(move |(number, end)| {
+        let offset = std::mem::replace(&mut start, end + 1);
+        let line = &chunk[offset..end];
+        (!matches!(line.trim_ascii_start(), [] | [b'#', ..])).then_some((number, offset, line))
+    })
+}
+
+/// Says whether the chunk was certainly valid.
+fn collect(chunk: &[u8], first_line: u64, collector: &mut impl Collector, encoder: &mut Encoder) -> bool {
+    let mut lines = statement_lines(chunk, first_line);
+    let mut valid = true;
+    for quad in NQuadsParser::new().lenient().for_slice(chunk) {
+        match quad {
+            Ok(quad) => collector.add(quad.as_ref(), lines.next().map_or(first_line, |line| line.0), encoder),
+            Err(_) => valid = false,
+        }
+    }
+    // A line is left over if an unterminated string has swallowed it.
+    !encoder.take_found_invalid() && valid && lines.next().is_none()
+}
+
+/// The first error, and the length of what comes before its line.
+fn first_fault(chunk: &[u8], first_line: u64) -> Option<(usize, Fault)> {
+    statement_lines(chunk, first_line).find_map(|(number, offset, line)| {
+        let error = NQuadsParser::new().for_slice(line).find_map(Result::err)?;
+        let cause = error.message().replace("end of file", "end of line");
+        Some((offset, Fault { column: Some(error.location().start.column + 1), ..Fault::at(number, cause) }))
+    })
+}

@@ -1,0 +1,145 @@
+//! Turns the parsers' terms into ours.
+//!
+//! A small cache of recent IRIs lets repeated ones share their text, and lets the quick, lenient
+//! N-Quads parser be used with each IRI checked once rather than at every mention.
+
+use std::fmt::Write;
+use std::hash::BuildHasher;
+use std::mem;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use oxrdf::vocab::rdf;
+use oxrdf::{BlankNodeRef, TermRef};
+use tripletide_model::Term;
+
+const CACHE_SLOTS: usize = 1 << 12;
+/// How many nameless nodes may come between two mentions of one, across top-level statements.
+const GENERATION: usize = 50_000;
+
+/// The state of one parser thread.
+pub(super) struct Encoder {
+    cache: Vec<Slot>,
+    hasher: RandomState,
+    /// Whether the parser has already checked IRIs and language tags.
+    trusted: bool,
+    found_invalid: bool,
+    /// Keeps the blank nodes of different files apart.
+    scope: usize,
+    label: String,
+    nameless: Option<Nameless>,
+}
+
+/// A valid IRI's hash, and the IRI itself if it was ever kept.
+#[derive(Clone, Default)]
+struct Slot {
+    hash: u64,
+    term: Term,
+}
+
+/// Numbers the nodes written as `[]`, which the parsers label at random, in order of appearance.
+#[derive(Default)]
+struct Nameless {
+    count: u64,
+    recent: HashMap<u128, u64>,
+    older: HashMap<u128, u64>,
+}
+
+impl Encoder {
+    /// For a parser that checks nothing and invents no labels.
+    pub(super) fn checking(scope: usize) -> Self {
+        Self {
+            cache: vec![Slot::default(); CACHE_SLOTS],
+            hasher: RandomState::default(),
+            trusted: false,
+            found_invalid: false,
+            scope,
+            label: String::new(),
+            nameless: None,
+        }
+    }
+
+    /// For a parser that checks everything, and labels nameless nodes at random.
+    pub(super) fn trusting(scope: usize) -> Self {
+        Self { trusted: true, nameless: Some(Nameless::default()), ..Self::checking(scope) }
+    }
+
+    /// Whether any term since the last call was invalid.
+    pub(super) fn take_found_invalid(&mut self) -> bool {
+        mem::take(&mut self.found_invalid)
+    }
+
+    /// Lets go of nameless nodes long unmentioned. Call between top-level statements.
+    pub(super) fn forget_old_nameless_nodes(&mut self) {
+        if let Some(nameless) = self.nameless.as_mut().filter(|nameless| nameless.recent.len() > GENERATION) {
+            nameless.older = mem::take(&mut nameless.recent);
+        }
+    }
+
+    #[inline]
+    pub(super) fn encode(&mut self, term: TermRef<'_>) -> Term {
+        match term {
+            TermRef::NamedNode(node) => {
+                let slot = self.slot(node.as_str());
+                if slot.term.as_iri() != Some(node.as_str()) {
+                    slot.term = Term::iri(node.as_str());
+                }
+                slot.term.clone()
+            }
+            TermRef::BlankNode(node) => self.blank(node),
+            TermRef::Literal(_) => {
+                self.check(term);
+                term.into()
+            }
+        }
+    }
+
+    /// Checks a term that is not kept.
+    #[inline]
+    pub(super) fn check(&mut self, term: TermRef<'_>) {
+        match term {
+            _ if self.trusted => {}
+            TermRef::NamedNode(node) => drop(self.slot(node.as_str())),
+            TermRef::BlankNode(_) => {}
+            TermRef::Literal(literal) => match literal.language() {
+                Some(tag) => self.found_invalid |= oxilangtag::LanguageTag::parse(tag).is_err(),
+                None if literal.datatype() == rdf::LANG_STRING => self.found_invalid = true,
+                None => drop(self.slot(literal.datatype().as_str())),
+            },
+        }
+    }
+
+    #[inline]
+    fn slot(&mut self, iri: &str) -> &mut Slot {
+        let hash = self.hasher.hash_one(iri);
+        let slot = &mut self.cache[hash as usize % CACHE_SLOTS];
+        if slot.hash != hash {
+            if self.trusted || oxiri::Iri::parse(iri).is_ok() {
+                slot.hash = hash;
+            } else {
+                self.found_invalid = true;
+            }
+        }
+        slot
+    }
+
+    fn blank(&mut self, node: BlankNodeRef<'_>) -> Term {
+        self.label.clear();
+        let random = node.unique_id().filter(|_| looks_random(node.as_str().as_bytes()));
+        let _ = match (random, &mut self.nameless) {
+            (Some(id), Some(Nameless { count, recent, older })) => {
+                let number = recent.entry(id).or_insert_with(|| {
+                    older.remove(&id).unwrap_or_else(|| mem::replace(count, *count + 1))
+                });
+                write!(self.label, "b{}n{number}", self.scope)
+            }
+            _ => write!(self.label, "b{}_{}", self.scope, node.as_str()),
+        };
+        Term::blank(&self.label)
+    }
+}
+
+/// Whether a label could be one of the parsers' own: 128 bits in hexadecimal, less leading zeros.
+pub(super) fn looks_random(label: &[u8]) -> bool {
+    label.iter().take(24).filter(|byte| byte.is_ascii_hexdigit()).count() == 24
+}

@@ -1,0 +1,192 @@
+//! Fragments: what a run of statements says about one name, which may turn out to be an event's.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
+
+use oxrdf::{QuadRef, TermRef};
+use serde::{Deserialize, Serialize};
+use tripletide_model::vocabulary::{GENERATED_AT_TIME, XSD};
+use tripletide_model::{Interest, Term, Timestamp, Triple};
+
+use super::encoder::Encoder;
+use super::statements::{Collector, graph_name, terms};
+use crate::error::Fault;
+
+/// The statements in a named graph, and the default-graph statements about its name.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Fragment {
+    pub name: Term,
+    /// The line of the first statement.
+    pub line: u64,
+    pub time: Option<Timestamp>,
+    /// Whether any statement had the name as its graph.
+    pub is_graph: bool,
+    /// Whether an event has taken these statements in, as those of a blank node that it reaches.
+    pub is_reached: bool,
+    /// How many default-graph statements give a time, and how many say something else.
+    pub stamps: u32,
+    pub descriptions: u32,
+    /// The triples that are wanted, but for the default graph's timestamps.
+    pub triples: Vec<Triple>,
+    pub rare: Option<Box<Rare>>,
+}
+
+/// What most fragments do without.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Rare {
+    /// The default graph's timestamps, if wanted: they are content only in a file without graphs.
+    pub stamps: Vec<Triple>,
+    /// An error, if this turns out to be an event.
+    pub fault: Option<Fault>,
+}
+
+impl Fragment {
+    /// Adds later statements about the same name.
+    pub(super) fn absorb(&mut self, mut later: Self) {
+        if let Some(time) = later.time {
+            self.stamp(time, later.line);
+        }
+        self.is_graph |= later.is_graph;
+        self.stamps = self.stamps.saturating_add(later.stamps);
+        self.descriptions = self.descriptions.saturating_add(later.descriptions);
+        self.triples.append(&mut later.triples);
+        if let Some(mut rare) = later.rare {
+            self.rare.get_or_insert_default().stamps.append(&mut rare.stamps);
+            rare.fault.into_iter().for_each(|fault| self.fail(fault));
+        }
+    }
+
+    /// Whether this is a graph or has a time, and so looks like an event.
+    pub(super) fn is_candidate(&self) -> bool {
+        self.is_graph || self.time.is_some() || self.fault().is_some()
+    }
+
+    pub(super) fn fault(&self) -> Option<&Fault> {
+        self.rare.as_ref()?.fault.as_ref()
+    }
+
+    fn stamp(&mut self, time: Timestamp, line: u64) {
+        let first = *self.time.get_or_insert(time);
+        if first != time {
+            self.fail(Fault::at(line, format!("event {} has two timestamps, {first} and {time}", self.name)));
+        }
+    }
+
+    fn fail(&mut self, fault: Fault) {
+        self.rare.get_or_insert_default().fault.get_or_insert(fault);
+    }
+}
+
+/// The fragments of one stretch of input.
+#[derive(Default)]
+pub(super) struct Fragments {
+    pub fragments: Vec<Fragment>,
+    /// Other properties that hold times, to suggest if timestamps are missing.
+    pub time_properties: BTreeSet<String>,
+}
+
+/// Groups statements into fragments, on a parser thread.
+pub(super) struct Fragmenter {
+    interest: Arc<Interest>,
+    time_property: Option<Arc<str>>,
+    batch: Fragments,
+    has_seen_time: bool,
+    /// The last fragment's triples, which move to a vector of their own size when it is complete.
+    triples: Vec<Triple>,
+}
+
+impl Fragmenter {
+    pub(super) fn new(interest: Arc<Interest>, time_property: Option<Arc<str>>) -> Self {
+        Self { interest, time_property, batch: Fragments::default(), has_seen_time: false, triples: Vec::new() }
+    }
+
+    fn complete_last(&mut self) {
+        if let Some(last) = self.batch.fragments.last_mut() {
+            last.triples = self.triples.drain(..).collect();
+        }
+    }
+
+    fn note_time_property(&mut self, quad: QuadRef<'_>) {
+        let TermRef::Literal(literal) = quad.object else { return };
+        let holds_time = match literal.datatype().as_str().strip_prefix(XSD) {
+            Some("string") => literal.value().contains('-') && literal.value().parse::<Timestamp>().is_ok(),
+            other => matches!(other, Some("dateTime" | "dateTimeStamp" | "date")),
+        };
+        if holds_time && self.batch.time_properties.len() < 10 {
+            self.batch.time_properties.insert(quad.predicate.to_string());
+        }
+    }
+}
+
+impl Clone for Fragmenter {
+    fn clone(&self) -> Self {
+        Self::new(Arc::clone(&self.interest), self.time_property.clone())
+    }
+}
+
+impl Collector for Fragmenter {
+    type Batch = Fragments;
+    const STREAMING: bool = true;
+
+    fn add(&mut self, quad: QuadRef<'_>, line: u64, encoder: &mut Encoder) {
+        let graph = graph_name(quad);
+        let name = graph.unwrap_or(quad.subject.into());
+        let last = self.batch.fragments.last().map(|last| &last.name);
+        if !matches!(name, TermRef::NamedNode(iri) if last.and_then(Term::as_iri) == Some(iri.as_str())) {
+            let name = encoder.encode(name);
+            if last != Some(&name) {
+                self.complete_last();
+                self.batch.fragments.push(Fragment { name, line, ..Fragment::default() });
+            }
+        }
+
+        let is_stamp = match &self.time_property {
+            Some(property) => quad.predicate == &**property,
+            None => quad.predicate == GENERATED_AT_TIME && name == quad.subject.into(),
+        };
+        self.has_seen_time |= is_stamp;
+        if !self.has_seen_time {
+            self.note_time_property(quad);
+        }
+        let wanted = match quad.object {
+            // In a file without graphs, links to blank nodes say what belongs to an event.
+            TermRef::BlankNode(_) if graph.is_none() => true,
+            TermRef::NamedNode(object) => self.interest.wants(quad.predicate.as_str(), Some(object.as_str())),
+            _ => self.interest.wants(quad.predicate.as_str(), None),
+        };
+        let triple = wanted.then(|| terms(quad).map(|term| encoder.encode(term)));
+        if !wanted {
+            terms(quad).into_iter().for_each(|term| encoder.check(term));
+        }
+
+        let Some(fragment) = self.batch.fragments.last_mut() else { return };
+        if is_stamp {
+            match time_of(quad.object) {
+                Ok(time) => fragment.stamp(time, line),
+                Err(error) => fragment.fail(Fault::at(line, format!("event {}: {error}", fragment.name))),
+            }
+        }
+        match (graph, is_stamp) {
+            (Some(_), _) => fragment.is_graph = true,
+            (None, false) => fragment.descriptions += 1,
+            (None, true) => fragment.stamps += 1,
+        }
+        match triple {
+            Some(triple) if is_stamp && graph.is_none() => fragment.rare.get_or_insert_default().stamps.push(triple),
+            triple => self.triples.extend(triple),
+        }
+    }
+
+    fn take(&mut self) -> Fragments {
+        self.complete_last();
+        mem::take(&mut self.batch)
+    }
+}
+
+fn time_of(object: TermRef<'_>) -> Result<Timestamp, tripletide_model::TimeError> {
+    match object {
+        TermRef::Literal(literal) if literal.datatype() == oxrdf::vocab::xsd::DATE_TIME => literal.value().parse(),
+        _ => Timestamp::of(&object.into()),
+    }
+}

@@ -1,0 +1,140 @@
+//! Where bytes come from: a file, standard input or any reader, compressed or not.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use oxrdfio::RdfFormat;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use crate::error::{DataError, Fault};
+
+pub(super) type Bytes = Box<dyn Read + Send>;
+
+const GZIP: &[u8] = &[0x1f, 0x8b];
+const ZSTD: &[u8] = &[0x28, 0xb5];
+const NOT_IN_PATHS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b':').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// A source of RDF or of query text.
+pub struct Input {
+    name: String,
+    bytes: Bytes,
+    /// The path against which relative IRIs resolve, and whose extension names the format.
+    path: Option<PathBuf>,
+    format: Option<RdfFormat>,
+    /// `None` for a pipe.
+    size: Option<u64>,
+    bytes_read: Arc<AtomicU64>,
+}
+
+impl Input {
+    /// Opens a file. A named pipe or a device is read as a pipe.
+    pub fn file(path: impl AsRef<Path>) -> Result<Self, DataError> {
+        let path = path.as_ref();
+        let name = path.display().to_string();
+        let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+        let (metadata, file) = opened.map_err(|error| Fault::new(error).within(&name))?;
+        let size = (metadata.is_file() || metadata.is_dir()).then_some(metadata.len());
+        Ok(Self { path: Some(path.to_owned()), size, ..Self::pipe(name, file) })
+    }
+
+    /// Standard input, read as a pipe.
+    pub fn stdin() -> Self {
+        Self::pipe("stdin", io::stdin())
+    }
+
+    /// Any reader, read as a pipe: events are passed on as they arrive, not reordered.
+    pub fn pipe(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
+        let bytes = Box::new(reader);
+        Self { name: name.into(), bytes, path: None, format: None, size: None, bytes_read: Arc::default() }
+    }
+
+    /// Text in memory, read as a file of this name would be.
+    pub fn text(name: &str, text: impl Into<Vec<u8>>) -> Self {
+        let text = text.into();
+        Self { path: Some(name.into()), size: Some(text.len() as u64), ..Self::pipe(name, Cursor::new(text)) }
+    }
+
+    /// Names the RDF format, which otherwise follows from the extension or the first statements.
+    #[must_use]
+    pub fn with_format(self, format: RdfFormat) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// The name that messages use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The size in bytes, as stored; `None` for a pipe.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// A count of the stored bytes read so far, for showing progress.
+    pub fn bytes_read(&self) -> Arc<AtomicU64> {
+        Arc::clone(&self.bytes_read)
+    }
+
+    /// The `file:` IRI against which relative IRIs resolve. A pipe's is the working directory.
+    pub fn base_iri(&self) -> String {
+        let path = self.path.as_deref().unwrap_or(Path::new("./"));
+        let path = std::path::absolute(path).unwrap_or_default();
+        let path = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+        let encoded = percent_encode(path.trim_start_matches('/').as_bytes(), NOT_IN_PATHS).to_string();
+        // Resolving removes any `..`, so that one file has one IRI.
+        let root = oxiri::Iri::parse_unchecked("file:///");
+        root.resolve_unchecked(&format!("./{encoded}")).into_inner()
+    }
+
+    /// Reads all of the input as text, refusing more than `limit` bytes.
+    pub fn read_text(self, limit: usize) -> Result<String, DataError> {
+        let name = self.name.clone();
+        let mut bytes = Vec::new();
+        let read = self.decode().and_then(|text| text.take(limit as u64 + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| Fault::new(error).within(&name))? > limit {
+            return Err(Fault::new(format!("the text is longer than the limit of {limit} bytes")).within(&name));
+        }
+        String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = memchr::memchr_iter(b'\n', valid).count() as u64 + 1;
+            Fault::at(line, "the text is not UTF-8: save it in that encoding").within(&name)
+        })
+    }
+
+    pub(super) fn format(&self) -> Option<RdfFormat> {
+        self.format.or_else(|| {
+            let name = self.path.as_ref()?.file_name()?.to_str()?.to_ascii_lowercase();
+            let name = [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
+            RdfFormat::from_extension(name.rsplit_once('.').filter(|(_, extension)| *extension != "txt")?.1)
+        })
+    }
+
+    /// The input as UTF-8, without compression or a byte order mark. Waits for the first bytes.
+    pub(super) fn decode(self) -> io::Result<Bytes> {
+        let mut stored = BufReader::new(Counted { bytes: self.bytes, count: self.bytes_read });
+        let plain: Bytes = match stored.fill_buf()? {
+            start if start.starts_with(GZIP) => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
+            start if start.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(stored)?),
+            _ => Box::new(stored),
+        };
+        Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)))
+    }
+}
+
+struct Counted {
+    bytes: Bytes,
+    count: Arc<AtomicU64>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.bytes.read(buffer)?;
+        self.count.fetch_add(read as u64, Ordering::Relaxed);
+        Ok(read)
+    }
+}

@@ -1,0 +1,17 @@
+//! From bytes to events and static triples.
+
+mod assembly;
+mod chunks;
+mod document;
+mod encoder;
+mod events;
+mod fragment;
+mod input;
+mod sort;
+mod statements;
+mod syntax;
+
+pub use assembly::REORDER_BUFFER;
+pub use events::{Batch, EventReader, ReadOptions};
+pub use input::Input;
+pub use statements::read_quads;

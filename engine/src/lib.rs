@@ -1,0 +1,1 @@
+//! Standing SPARQL queries over windows of RDF events, with incremental OWL reasoning.

@@ -1,0 +1,40 @@
+//! What a dataflow is told at each tick.
+
+use std::sync::Arc;
+
+use tripletide_model::{Event, Expiration, Term, Timestamp, Triple};
+
+/// Dataflow time, which counts a query's closes. Event time is data.
+pub type Tick = u64;
+
+/// Everything that changes between one report of a query and the next. Every worker gets it whole
+/// and takes its own share.
+#[derive(Debug)]
+pub struct Close {
+    /// The report's time.
+    pub time: Timestamp,
+    /// The change to each of the query's windows.
+    pub windows: Vec<WindowChange>,
+    /// The changes to the static data, for a live view.
+    pub stored: Vec<StoredChange>,
+}
+
+/// The change to one window.
+#[derive(Debug)]
+pub struct WindowChange {
+    /// Events whose expiration is this or less have left.
+    pub horizon: Expiration,
+    /// The events that enter, each with its expiration.
+    pub entering: Vec<(Arc<Event>, Expiration)>,
+}
+
+/// A triple that the static data gains or loses.
+#[derive(Clone, Debug)]
+pub struct StoredChange {
+    /// The named graph; `None` for the default graph.
+    pub graph: Option<Term>,
+    /// The triple.
+    pub triple: Triple,
+    /// 1 if it is gained, -1 if it is lost.
+    pub diff: isize,
+}

@@ -1,0 +1,62 @@
+//! The functions that a query can call besides SPARQL's own.
+
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+/// The namespace into which keywords that SPARQL lacks are rewritten.
+pub const EXTENSION: &str = "urn:tripletide:";
+
+/// C-SPARQL's `timestamp(s, p, o)`.
+pub(crate) const TRIPLE_TIMESTAMP: &str = "http://larkc.eu/csparql/sparql/jena/ext#timestamp";
+
+/// Keywords that call a function.
+pub(crate) const FUNCTION_KEYWORDS: [&str; 7] = [
+    "timestamp",
+    "getduration",
+    "getstarttime",
+    "getendtime",
+    // SPARQL has these three, but spargebra takes exponential time to parse them when they nest.
+    "regex",
+    "replace",
+    "substr",
+];
+
+/// Keywords that call an aggregate.
+pub(crate) const AGGREGATE_KEYWORDS: [&str; 8] =
+    ["median", "percentile", "stddev", "stddev_pop", "variance", "var_pop", "first", "last"];
+
+type Implementation = dyn Fn(&[oxrdf::Term]) -> Option<oxrdf::Term> + Send + Sync;
+
+/// A function that is written in Rust and called by its IRI.
+#[derive(Clone)]
+pub struct Custom {
+    /// The IRI.
+    pub name: String,
+    /// The code, which gives `None` for an error.
+    pub call: Arc<Implementation>,
+}
+
+impl fmt::Debug for Custom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{}>", self.name)
+    }
+}
+
+/// GeoSPARQL's functions, and those that the user has added.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Functions(HashMap<String, Custom>);
+
+impl Functions {
+    pub(crate) fn insert(&mut self, name: String, call: Arc<Implementation>) {
+        self.0.insert(name.clone(), Custom { name, call });
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Custom> {
+        self.0.get(name).cloned().or_else(|| {
+            let (_, call) = spargeo::GEOSPARQL_EXTENSION_FUNCTIONS.into_iter().find(|(iri, _)| *iri == name)?;
+            Some(Custom { name: name.into(), call: Arc::new(call) })
+        })
+    }
+}

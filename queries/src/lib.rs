@@ -1,0 +1,20 @@
+//! Turns continuous SPARQL into plans, and ontologies into rules. No dataflow and no I/O.
+//!
+//! `syntax` rewrites every dialect into plain SPARQL for spargebra, `lower` turns that algebra into
+//! a [`plan`], and [`rules`] compiles ontologies and users' rules.
+
+mod error;
+mod functions;
+mod lower;
+pub mod plan;
+mod query;
+pub mod rules;
+mod syntax;
+mod window;
+
+pub use error::QueryError;
+pub use functions::EXTENSION;
+pub use lower::Catalog;
+pub use query::{Emit, Query, QueryParser};
+pub use syntax::LONGEST_QUERY;
+pub use window::{Extent, Unit, Window};

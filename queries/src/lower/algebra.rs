@@ -1,0 +1,180 @@
+//! The operators of SPARQL's algebra, other than joins and the modifiers of a `SELECT`.
+
+use spargebra::algebra::{Expression, GraphPattern};
+use spargebra::term::{GroundTerm, NamedNodePattern};
+use tripletide_model::Term;
+
+use super::builder::Pairing;
+use super::{Context, Planner, Refusal, refuse};
+use crate::functions::EXTENSION;
+use crate::plan::{Expr, Function, NodeId, Operator, Var, merged};
+
+const MOST_NODES: usize = 20_000;
+
+/// What a `SERVICE` block was before it was rewritten.
+pub(super) fn service_name(name: &NamedNodePattern) -> Option<&str> {
+    match name {
+        NamedNodePattern::NamedNode(name) => name.as_str().strip_prefix(EXTENSION),
+        NamedNodePattern::Variable(_) => None,
+    }
+}
+
+pub(crate) fn ground_term(term: Option<&GroundTerm>) -> Term {
+    term.map_or(Term::UNBOUND, |term| oxrdf::Term::from(term.clone()).into())
+}
+
+impl Planner<'_> {
+    pub(super) fn lower(&mut self, pattern: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
+        let mut parts = Default::default();
+        self.gather(pattern, context, &mut parts)?;
+        self.solve(parts)
+    }
+
+    /// Lowers a pattern that cannot be taken apart and joined in another order.
+    pub(super) fn lower_whole(&mut self, pattern: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
+        if self.nodes.len() > MOST_NODES {
+            return refuse("WHERE", format!("the query's plan has more operators than the limit of {MOST_NODES}"));
+        }
+        match pattern {
+            GraphPattern::LeftJoin { left, right, expression } => {
+                let (left, right) = (self.lower(left, context)?, self.lower(right, context)?);
+                self.left_join(left, right, expression.as_ref(), None, context)
+            }
+            GraphPattern::Minus { left, right } => {
+                let left = self.lower(left, context)?;
+                let right = self.lower(right, &Context { timed: false, ..context.clone() })?;
+                Ok(self.minus(left, right, context))
+            }
+            GraphPattern::Union { .. } => {
+                let mut branches = Vec::new();
+                let mut rest = pattern;
+                while let GraphPattern::Union { left, right } = rest {
+                    branches.push(&**right);
+                    rest = left;
+                }
+                let branches = branches.into_iter().chain([rest]).rev().map(|branch| self.lower(branch, context));
+                let branches = branches.collect::<Result<Vec<_>, _>>()?;
+                Ok(self.union(branches, context))
+            }
+            GraphPattern::Extend { inner, variable, expression } => {
+                let mut node = self.lower(inner, context)?;
+                let value = self.expression(expression, &mut node, context)?;
+                let variable = self.variable(variable);
+                if self.nodes.has(node, variable) {
+                    // Only a scope can have bound it already.
+                    let computed = self.nodes.hidden("");
+                    node = self.nodes.bind(node, computed, value);
+                    node = self.nodes.filter(node, Function::Compatible.of([variable, computed]));
+                    return Ok(self.nodes.bind(node, variable, Function::Coalesce.of([variable, computed])));
+                }
+                Ok(self.nodes.bind(node, variable, value))
+            }
+            GraphPattern::Values { variables, bindings } => {
+                let variables = variables.iter().map(|variable| self.variable(variable)).collect();
+                let rows = bindings.iter().map(|row| row.iter().map(|term| ground_term(term.as_ref())).collect());
+                Ok(self.nodes.add(Operator::Values { variables, rows: rows.collect() }))
+            }
+            GraphPattern::Graph { name, inner } => self.graph(name, inner, context),
+            GraphPattern::Lateral { left, right } => self.lateral(left, right, context),
+            GraphPattern::Service { name: NamedNodePattern::Variable(variable), inner, .. } => {
+                let declarations = &self.query.declarations;
+                let mut branches = Vec::new();
+                for (index, window) in declarations.windows.iter().enumerate() {
+                    if !declarations.default_windows.contains(&index) {
+                        let mut node = self.lower(inner, &context.in_window(index))?;
+                        let name = Term::iri(&self.query.prologue.base.resolve_unchecked(&window.name));
+                        let (name, slot) = (self.nodes.column_for(&mut node, name.into()), self.slot(&variable.clone().into()));
+                        branches.push(self.nodes.unify(node, name, &slot));
+                    }
+                }
+                Ok(self.union(branches, context))
+            }
+            GraphPattern::Join { left, right } => self.sequence(left, right, context),
+            GraphPattern::Service { name, .. } => {
+                let word = service_name(name).unwrap_or("SERVICE").split(':').next().unwrap_or_default();
+                refuse(word.replace("absence", "FOLLOWED"), "a sequence operator needs a group before it")
+            }
+            GraphPattern::Group { inner, variables, aggregates } => self.group(inner, variables, aggregates, context),
+            _ => {
+                let (node, order) = self.select(pattern, context)?;
+                let keys: Vec<_> = order.keys.iter().map(|key| key.variable).collect();
+                Ok(self.nodes.drop_columns(node, &keys))
+            }
+        }
+    }
+
+    pub(super) fn union(&mut self, branches: Vec<NodeId>, context: &Context) -> NodeId {
+        let columns = merged(branches.iter().flat_map(|branch| self.nodes.columns(*branch)).copied());
+        let aligned = branches.into_iter().map(|branch| self.with_scopes_among(branch, &columns, context)).collect();
+        self.nodes.union(aligned)
+    }
+
+    /// SPARQL's left join. A pair must also satisfy `also`, which reads each side's own columns.
+    pub(super) fn left_join(
+        &mut self,
+        left: NodeId,
+        right: NodeId,
+        condition: Option<&Expression>,
+        also: Option<Expr>,
+        context: &Context,
+    ) -> Result<NodeId, Refusal> {
+        let mut read = self.nodes.columns(right).to_vec();
+        read.extend(condition.map(|condition| self.mentioned(condition)).unwrap_or_default());
+        let left = self.in_view_of(left, &read, context);
+        if condition.is_none() && also.is_none() && self.nodes.share_only_keys(left, right) {
+            let matched = self.nodes.join(left, right);
+            let unmatched = self.nodes.without(left, right, self.nodes.shared(left, right));
+            return Ok(self.nodes.union(vec![matched, unmatched]));
+        }
+
+        // A left row is unmatched unless a pair survives that has the values which the pairing read.
+        read.extend(also.iter().flat_map(Expr::variables));
+        let reads_whole_row = condition.is_some_and(|condition| self.plain(condition).is_none());
+        let key: Vec<Var> = self.nodes.columns(left).iter().copied().filter(|v| reads_whole_row || read.contains(v)).collect();
+        let Pairing { mut node, loose } = self.nodes.pair(left, right);
+        let originals: Vec<_> = loose.iter().map(|(variable, _)| (*variable, self.nodes.hidden("left"))).collect();
+        for (variable, original) in &originals {
+            node = self.nodes.bind(node, *original, *variable);
+        }
+        if let Some(also) = also {
+            node = self.nodes.filter(node, also);
+        }
+        let mut matched = self.nodes.merge(Pairing { node, loose });
+        if let Some(condition) = condition {
+            matched = self.filter(matched, condition, context)?;
+        }
+        let restored = originals.iter().fold(matched, |node, (variable, original)| self.nodes.bind(node, *variable, *original));
+        let unmatched = self.nodes.without(left, restored, key);
+        let both = merged(self.nodes.columns(left).iter().chain(self.nodes.columns(right)).copied());
+        let matched = self.nodes.keep(matched, &both);
+        Ok(self.nodes.union(vec![matched, unmatched]))
+    }
+
+    fn minus(&mut self, left: NodeId, right: NodeId, context: &Context) -> NodeId {
+        let shared = self.nodes.shared(left, right);
+        let visible: Vec<_> = shared.into_iter().filter(|variable| self.nodes.is_visible(*variable)).collect();
+        if visible.is_empty() {
+            return left;
+        }
+        let left = self.with_scopes_among(left, &self.nodes.columns(right).to_vec(), context);
+        let key = self.nodes.shared(left, right);
+        if self.nodes.share_only_keys(left, right) {
+            return self.nodes.without(left, right, key);
+        }
+        let (left_keys, right_keys) = (self.nodes.distinct(left, &key), self.nodes.distinct(right, &key));
+        let Pairing { node, loose } = self.nodes.pair(left_keys, right_keys);
+        // Rows are disjoint, and so kept, unless some variable is bound in both.
+        let overlaps = visible.iter().map(|variable| match loose.iter().find(|(other, _)| other == variable) {
+            Some((variable, copy)) => Function::And.of([*variable, *copy].map(|side| Function::Bound.of([side]))),
+            None => Term::from(true).into(),
+        });
+        let matches = self.nodes.filter(node, Function::Or.of(overlaps));
+        self.nodes.without(left, matches, key)
+    }
+}
+
+impl Context {
+    pub(super) fn in_window(&self, window: usize) -> Self {
+        Self { windows: vec![window], stored: false, graph: None, event_time: None, ..self.clone() }
+    }
+}

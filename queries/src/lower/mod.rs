@@ -1,0 +1,171 @@
+//! Lowers spargebra's algebra to a plan.
+
+mod algebra;
+mod builder;
+mod conjunction;
+pub(crate) mod expressions;
+mod forms;
+mod join_order;
+mod paths;
+mod scopes;
+mod select;
+mod sequences;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use spargebra::term::{NamedNodePattern, TermPattern, Variable};
+use tripletide_model::{Graph, Heading, Span, Term};
+
+pub(crate) use self::algebra::ground_term;
+use self::builder::Builder;
+use self::scopes::Scope;
+use crate::error::{Problem, QueryError};
+use crate::plan::prune::prune;
+use crate::plan::{Atom, Operator, Pattern, Plan, Slot, Var};
+use crate::query::Parsed;
+use crate::syntax::with_stack_for;
+
+/// The static data that a query is planned for.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog<'a> {
+    /// The default graph.
+    pub default: Option<&'a Graph>,
+    /// The named graphs.
+    pub named: Vec<(Term, &'a Graph)>,
+    /// Whether changes to the data are fed to the query, as they are to a live view.
+    pub live: bool,
+}
+
+/// Why a query cannot be planned, and the word in it to point at.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub word: String,
+    pub message: String,
+}
+
+pub(crate) fn refuse<T>(word: impl ToString, message: impl ToString) -> Result<T, Refusal> {
+    Err(Refusal { word: word.to_string(), message: message.to_string() })
+}
+
+pub(crate) fn plan(query: &Parsed, catalog: &Catalog<'_>) -> Result<Plan, QueryError> {
+    let planned = with_stack_for(query.size, || Planner::new(query, catalog).plan());
+    planned.map_err(|Refusal { word, message }| Problem::new(query.locate(&word), message).within(&query.source))
+}
+
+/// Where in the query a pattern stands.
+#[derive(Clone, Default)]
+struct Context {
+    windows: Vec<usize>,
+    stored: bool,
+    /// Inside `GRAPH`, what the graph's name must match.
+    graph: Option<Slot>,
+    /// Inside `GRAPH` in a window, the event's time.
+    event_time: Option<Var>,
+    /// Whether solutions must carry the times of their triples.
+    timed: bool,
+    scopes: Vec<Rc<Scope>>,
+}
+
+impl Context {
+    fn pattern(&self, atom: Atom) -> Pattern {
+        Pattern { atom, windows: self.windows.clone(), stored: self.stored, graph: self.graph.clone(), time: self.event_time }
+    }
+}
+
+struct Planner<'a> {
+    query: &'a Parsed,
+    catalog: &'a Catalog<'a>,
+    nodes: Builder,
+    /// The variables and blank nodes of the present `SELECT`.
+    names: HashMap<String, Var>,
+    /// The hidden variables that hold the times of a solution's triples and events.
+    times: Vec<Var>,
+    /// For the variable of each `GRAPH` block in a window, the variable with the event's time.
+    event_times: Vec<(Var, Var)>,
+    /// The patterns met so far, with their windows.
+    patterns: Vec<Pattern>,
+    delays: Vec<Span>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(query: &'a Parsed, catalog: &'a Catalog<'a>) -> Self {
+        Self {
+            query,
+            catalog,
+            nodes: Builder::default(),
+            names: HashMap::default(),
+            times: Vec::new(),
+            event_times: Vec::new(),
+            patterns: Vec::new(),
+            delays: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn plan(mut self) -> Result<Plan, Refusal> {
+        let declarations = &self.query.declarations;
+        let context = Context {
+            windows: declarations.default_windows.clone(),
+            stored: true,
+            timed: sequences::asks_for_intervals(&self.query.source.text),
+            ..Context::default()
+        };
+        let forms::Answer { form, columns, result, order } = self.answer(&context)?;
+        let needs_events = self.nodes.needs_events(result);
+        let (mut nodes, variables) = self.nodes.finish();
+        prune(&mut nodes, result, order.variables());
+        let heading = Heading {
+            query: declarations.name.clone().unwrap_or_default(),
+            form,
+            variables: columns,
+            prefixes: self.query.prologue.prefixes.clone(),
+        };
+        let uses_now = nodes.iter().any(|node| node.readers > 0 && matches!(node.operator, Operator::Now(_)));
+        Ok(Plan {
+            heading: Arc::new(heading),
+            nodes,
+            result,
+            output: order,
+            variables,
+            uses_now,
+            needs_events,
+            delays: self.delays,
+            warnings: self.warnings,
+        })
+    }
+
+    fn variable(&mut self, variable: &Variable) -> Var {
+        // spargebra names the variables that it invents at random.
+        let is_invented = variable.as_str().len() > 24 && variable.as_str().bytes().all(|b| b.is_ascii_hexdigit());
+        self.named(variable.as_str(), (!is_invented).then_some(variable.as_str()))
+    }
+
+    fn named(&mut self, key: &str, shown: Option<&str>) -> Var {
+        *self.names.entry(key.into()).or_insert_with(|| match shown {
+            Some(name) => self.nodes.visible(name),
+            None => self.nodes.hidden(""),
+        })
+    }
+
+    fn slot(&mut self, term: &TermPattern) -> Slot {
+        match term {
+            TermPattern::NamedNode(node) => Slot::Constant(node.into()),
+            TermPattern::Literal(literal) => Slot::Constant(literal.into()),
+            TermPattern::BlankNode(node) => Slot::Variable(self.named(&node.to_string(), None)),
+            TermPattern::Variable(variable) => Slot::Variable(self.variable(variable)),
+        }
+    }
+
+    fn name_slot(&mut self, name: &NamedNodePattern) -> Slot {
+        self.slot(&name.clone().into())
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Plans: what the dataflow for a query computes, and in which order.
+//!
+//! A plan is a list of nodes, each after those that it reads. A node stands for a multiset of rows
+//! over some variables. Besides the query's own there are hidden ones, which carry an event's
+//! identity, a triple's time, or the outer row of an `EXISTS`.
+
+mod explain;
+mod expression;
+mod index;
+pub(crate) mod prune;
+
+use std::sync::Arc;
+
+use tripletide_model::{Heading, Row, Span, Term};
+
+pub use self::explain::Activity;
+pub(crate) use self::explain::Names;
+pub use self::expression::{Aggregate, Aggregator, Expr, Function};
+pub use self::index::PatternIndex;
+pub use crate::functions::Custom;
+
+/// A variable, numbered within its plan or rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Var(pub usize);
+
+/// A position in [`Plan::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+/// One position of a pattern.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    /// Only this term matches.
+    Constant(Term),
+    /// Any term matches, and is bound to the variable.
+    Variable(Var),
+}
+
+impl Slot {
+    /// The term, if it is one.
+    pub fn constant(&self) -> Option<&Term> {
+        match self {
+            Self::Constant(term) => Some(term),
+            Self::Variable(_) => None,
+        }
+    }
+
+    /// The variable, if it is one.
+    pub fn variable(&self) -> Option<Var> {
+        match self {
+            Self::Constant(_) => None,
+            Self::Variable(variable) => Some(*variable),
+        }
+    }
+}
+
+/// A subject, a predicate and an object to match.
+pub type Atom = [Slot; 3];
+
+/// The predicate of a triple that every event is taken to hold, so that events can be listed.
+pub fn event_marker() -> Term {
+    Term::internal("event")
+}
+
+/// A triple pattern, and the union of windows and static data in which it is matched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    /// What is matched.
+    pub atom: Atom,
+    /// The windows, by their position in the query.
+    pub windows: Vec<usize>,
+    /// Whether the static data is matched too.
+    pub stored: bool,
+    /// If present, each event and named graph is matched by itself, and this is matched to its name.
+    pub graph: Option<Slot>,
+    /// Receives, in microseconds, the event's time or else that of the triple's latest event.
+    pub time: Option<Var>,
+}
+
+impl Pattern {
+    /// The variables that a match binds, without repeats.
+    pub fn variables(&self) -> Vec<Var> {
+        let slots = self.atom.iter().chain(&self.graph);
+        merged(slots.filter_map(Slot::variable).chain(self.time))
+    }
+}
+
+/// The variables, in order and without repeats.
+pub(crate) fn merged(variables: impl IntoIterator<Item = Var>) -> Vec<Var> {
+    let mut variables: Vec<_> = variables.into_iter().collect();
+    variables.sort_unstable();
+    variables.dedup();
+    variables
+}
+
+/// One pattern of a star, with the filters that need no other.
+#[derive(Clone, Debug)]
+pub struct Arm {
+    /// The pattern.
+    pub pattern: Pattern,
+    /// The filters.
+    pub filters: Vec<Expr>,
+}
+
+/// Work on one row that needs no state.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Keeps the row if the expression is true.
+    Filter(Expr),
+    /// Sets a variable, which an error leaves unbound.
+    Bind(Var, Expr),
+    /// Extends the row by each match in the static data's indexes.
+    Lookup(Pattern),
+    /// Only drops columns.
+    Project,
+}
+
+/// A column to order by.
+#[derive(Clone, Copy, Debug)]
+pub struct OrderKey {
+    /// The column.
+    pub variable: Var,
+    /// Whether greater terms come first.
+    pub descending: bool,
+}
+
+/// An order on rows.
+#[derive(Clone, Debug, Default)]
+pub struct Order {
+    /// The keys of `ORDER BY`, which are compared by value.
+    pub keys: Vec<OrderKey>,
+    /// The selected columns, whose terms settle ties.
+    pub columns: Vec<Var>,
+}
+
+impl Order {
+    /// Every variable that it reads.
+    pub fn variables(&self) -> Vec<Var> {
+        merged(self.keys.iter().map(|key| key.variable).chain(self.columns.iter().copied()))
+    }
+}
+
+/// How a node's rows are made. Keys are compared exactly, so that unbound equals unbound.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "each variant's text names its fields")]
+pub enum Operator {
+    /// Fixed rows.
+    Values { variables: Vec<Var>, rows: Vec<Row> },
+    /// One row, with the report's time in microseconds.
+    Now(Var),
+    /// The join of patterns that all have the variables of `key`.
+    Star { key: Vec<Var>, arms: Vec<Arm> },
+    /// A step applied to each row of `input`.
+    Step { input: NodeId, step: Step },
+    /// All the rows of all the inputs.
+    Union(Vec<NodeId>),
+    /// Each pair of rows that agree on `key`, which has all the columns that the sides share.
+    Join { left: NodeId, right: NodeId, key: Vec<Var> },
+    /// The rows of `left` whose `key` is not in `right`, which has each at most once.
+    Antijoin { left: NodeId, right: NodeId, key: Vec<Var> },
+    /// Each row once.
+    Distinct(NodeId),
+    /// A row for each `key` that `input` or `groups` has.
+    Aggregate { input: NodeId, groups: Option<NodeId>, key: Vec<Var>, aggregates: Vec<(Var, Aggregate)> },
+    /// For each `key`, the rows that come after `offset` others in `order`, up to `limit`.
+    TopK { input: NodeId, key: Vec<Var>, order: Order, offset: usize, limit: Option<usize> },
+    /// For each `from` in `starts`, each `to` that one or more `edges` with the same `key` lead to.
+    Reach { edges: NodeId, starts: NodeId, key: Vec<Var>, from: Var, to: Var },
+    /// Gives each row a random `seed`, which it keeps for life.
+    Identify { input: NodeId, seed: Var },
+    /// Holds each row back until the time in its column `due`.
+    Delay { input: NodeId, due: Var },
+}
+
+impl Operator {
+    /// The nodes that it reads.
+    pub fn inputs(&self) -> Vec<NodeId> {
+        match self {
+            Self::Values { .. } | Self::Now(_) | Self::Star { .. } => Vec::new(),
+            Self::Step { input, .. } | Self::Distinct(input) | Self::TopK { input, .. } => vec![*input],
+            Self::Union(inputs) => inputs.clone(),
+            Self::Join { left, right, .. } | Self::Antijoin { left, right, .. } => vec![*left, *right],
+            Self::Aggregate { input, groups, .. } => [*input].into_iter().chain(*groups).collect(),
+            Self::Reach { edges, starts, .. } => vec![*edges, *starts],
+            Self::Identify { input, .. } | Self::Delay { input, .. } => vec![*input],
+        }
+    }
+}
+
+/// An operator, and the columns of its rows.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// How the rows are made.
+    pub operator: Operator,
+    /// The variables that the rows hold, in ascending order.
+    pub columns: Vec<Var>,
+    /// How many nodes read this one, counting the output. A node that none reads is not run.
+    pub readers: usize,
+}
+
+/// A query, ready to be run.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The query's name and columns.
+    pub heading: Arc<Heading>,
+    /// The nodes, each after its inputs.
+    pub nodes: Vec<Node>,
+    /// The node that holds the result.
+    pub result: NodeId,
+    /// The variables of the heading's columns, and the order of the result's rows.
+    pub output: Order,
+    /// The name of each variable.
+    pub variables: Vec<String>,
+    /// Whether the result can change with the report's time alone.
+    pub uses_now: bool,
+    /// Whether the result is certainly empty while every window is.
+    pub needs_events: bool,
+    /// How long after an event a [`Operator::Delay`] may release a row.
+    pub delays: Vec<Span>,
+    /// Parts of the query that can have no effect, and are probably mistakes.
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// The nodes that are run.
+    pub fn live_nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().filter(|(_, node)| node.readers > 0).map(|(id, node)| (NodeId(id), node))
+    }
+
+    /// Every pattern that is matched.
+    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.live_nodes().flat_map(|(_, node)| match &node.operator {
+            Operator::Star { arms, .. } => arms.iter().map(|arm| &arm.pattern).collect(),
+            Operator::Step { step: Step::Lookup(pattern), .. } => vec![pattern],
+            _ => Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,254 @@
+//! A parsed query, in whichever dialect it was written.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use oxiri::Iri;
+use spargebra::GraphUpdateOperation;
+use spargebra::term::{GraphNamePattern, QuadPattern};
+use tripletide_model::{Heading, Span};
+
+use crate::error::{Problem, QueryError, Source};
+use crate::functions::Functions;
+use crate::lower::{self, Catalog};
+use crate::plan::Plan;
+use crate::rules::{self, Rule};
+use crate::syntax::{self, Declarations, Dialect, LONGEST_QUERY, Prologue, Rewritten};
+use crate::window::{Extent, Window};
+
+/// Which rows a report holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Emit {
+    /// `RSTREAM`: the whole result.
+    Whole,
+    /// `ISTREAM`: the rows that the previous result did not have.
+    Added,
+    /// `DSTREAM`: the rows that only the previous result had.
+    Removed,
+    /// A live view: both the rows added and the rows removed.
+    Changes,
+}
+
+/// Reads queries and rules.
+#[derive(Clone, Debug)]
+pub struct QueryParser {
+    pub(crate) file: String,
+    pub(crate) base_iri: String,
+    pub(crate) functions: Functions,
+    name: String,
+    stream: Option<String>,
+    window: Option<Extent>,
+}
+
+impl Default for QueryParser {
+    fn default() -> Self {
+        Self {
+            file: "query".into(),
+            base_iri: "file:///".into(),
+            functions: Functions::default(),
+            name: "query".into(),
+            stream: None,
+            window: None,
+        }
+    }
+}
+
+impl QueryParser {
+    /// A parser with SPARQL's and GeoSPARQL's functions.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Says where the text is from: what errors call it, and the IRI that relative ones resolve against.
+    #[must_use]
+    pub fn with_origin(self, file: impl Into<String>, base_iri: impl Into<String>) -> Self {
+        Self { file: file.into(), base_iri: base_iri.into(), ..self }
+    }
+
+    /// Names a query that has no `REGISTER` clause to name it.
+    #[must_use]
+    pub fn with_name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Makes plain SPARQL read a stream: through `window`, or else one event at a time. Without a
+    /// stream, plain SPARQL is a live view of the static data.
+    #[must_use]
+    pub fn with_stream(self, stream: impl Into<String>, window: Option<Extent>) -> Self {
+        Self { stream: Some(stream.into()), window, ..self }
+    }
+
+    /// Adds a function, which gives `None` for an error. It must give the same result for the same
+    /// arguments, because it is called again when a row is retracted.
+    #[must_use]
+    pub fn with_function(
+        mut self,
+        iri: impl Into<String>,
+        function: impl Fn(&[oxrdf::Term]) -> Option<oxrdf::Term> + Send + Sync + 'static,
+    ) -> Self {
+        self.functions.insert(iri.into(), Arc::new(function));
+        self
+    }
+
+    /// Reads a query in RSP-QL, C-SPARQL, CQELS or plain SPARQL.
+    pub fn parse(&self, text: &str) -> Result<Query, QueryError> {
+        let (source, prologue) = self.open(text)?;
+        let parsed = self.read(&source, prologue).map_err(|problem| problem.within(&source))?;
+        // Planning finds what the grammar allows and we cannot evaluate.
+        let heading = lower::plan(&parsed, &Catalog::default())?.heading;
+        Ok(Query { parsed: Arc::new(parsed), heading })
+    }
+
+    /// Reads rules: a series of `CONSTRUCT` queries, or N3 implications.
+    pub fn parse_rules(&self, text: &str) -> Result<Vec<Rule>, QueryError> {
+        let (source, prologue) = self.open(text)?;
+        rules::parse(&source, prologue, &self.functions).map_err(|problem| problem.within(&source))
+    }
+
+    fn open(&self, text: &str) -> Result<(Arc<Source>, Prologue), QueryError> {
+        let source = |text: &str| Arc::new(Source { file: self.file.clone(), text: text.into() });
+        let refuse = |message: String| Problem::new(0..0, message).within(&source(""));
+        if text.len() > LONGEST_QUERY {
+            return Err(refuse(format!("the text is longer than the limit of {LONGEST_QUERY} bytes")));
+        }
+        let base = Iri::parse(self.base_iri.clone()).map_err(|error| refuse(format!("invalid base IRI: {error}")))?;
+        Ok((source(text.trim_start_matches('\u{feff}')), Prologue::new(base)))
+    }
+
+    fn read(&self, source: &Arc<Source>, outer: Prologue) -> Result<Parsed, Problem> {
+        let tokens = syntax::tokenize(&source.text);
+        let size = syntax::check_limits(&tokens)?;
+        let mut prologue = outer.clone();
+        prologue.read(&tokens)?;
+        let Rewritten { sparql, mut declarations, quad_template } = syntax::rewrite(&source.text, &tokens, &prologue)?;
+        let (algebra, template) = syntax::with_stack_for(size, || {
+            let template = quad_template.map(|text| text.parse(&prologue, spargebra::SparqlParser::parse_update));
+            Ok((sparql.parse_query(&outer)?, template.transpose()?))
+        })?;
+        let template = match (template.and_then(|update| update.operations.into_iter().next()), &algebra) {
+            (Some(GraphUpdateOperation::DeleteInsert { insert, .. }), _) => insert,
+            (_, spargebra::Query::Construct { template, .. }) => template
+                .iter()
+                .cloned()
+                .map(|triple| QuadPattern {
+                    subject: triple.subject,
+                    predicate: triple.predicate,
+                    object: triple.object,
+                    graph_name: GraphNamePattern::DefaultGraph,
+                })
+                .collect(),
+            _ => Vec::new(),
+        };
+        if let Some(stream) = self.stream.as_ref().filter(|_| declarations.windows.is_empty()) {
+            let extent = self.window.unwrap_or(Extent::Each);
+            declarations.windows.push(Window { name: stream.as_str().into(), stream: stream.clone(), extent });
+            declarations.default_windows.push(0);
+        }
+        declarations.name.get_or_insert_with(|| self.name.clone());
+        let functions = self.functions.clone();
+        Ok(Parsed { source: Arc::clone(source), prologue, declarations, algebra, template, functions, size })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Parsed {
+    pub source: Arc<Source>,
+    pub prologue: Prologue,
+    pub declarations: Declarations,
+    pub algebra: spargebra::Query,
+    pub template: Vec<QuadPattern>,
+    pub functions: Functions,
+    /// A bound on the depth of `algebra`.
+    pub size: usize,
+}
+
+impl Parsed {
+    /// Where the text first has a keyword, a variable or an IRI; else, where the query starts.
+    pub(crate) fn locate(&self, word: &str) -> Range<usize> {
+        let tokens = syntax::tokenize(&self.source.text);
+        let mut body = tokens.iter().skip_while(|token| !token.is_any(&["SELECT", "CONSTRUCT", "ASK", "DESCRIBE"]));
+        let start = body.clone().next();
+        let found = body.find(|token| token.is(word) || self.prologue.resolve(token).is_ok_and(|iri| iri == word));
+        found.or(start).map_or(0..0, |token| token.span())
+    }
+}
+
+/// A query that is known to be valid. Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub struct Query {
+    parsed: Arc<Parsed>,
+    heading: Arc<Heading>,
+}
+
+impl Query {
+    /// Reads a query with the default [`QueryParser`].
+    pub fn parse(text: &str) -> Result<Self, QueryError> {
+        QueryParser::new().parse(text)
+    }
+
+    /// The name, the form and the columns.
+    pub fn heading(&self) -> &Arc<Heading> {
+        &self.heading
+    }
+
+    /// The name: an IRI or a bare word. It is also the name of a `CONSTRUCT` query's output stream.
+    pub fn name(&self) -> &str {
+        &self.heading.query
+    }
+
+    /// The windows that it reads.
+    pub fn windows(&self) -> &[Window] {
+        &self.parsed.declarations.windows
+    }
+
+    /// Whether it is plain SPARQL, which declares no windows of its own.
+    pub fn is_plain(&self) -> bool {
+        self.parsed.declarations.dialect == Dialect::Sparql
+    }
+
+    /// Which rows its reports hold.
+    pub fn emit(&self) -> Emit {
+        let declarations = &self.parsed.declarations;
+        declarations.emit.unwrap_or(match declarations.dialect {
+            _ if declarations.windows.is_empty() => Emit::Changes,
+            Dialect::Cqels => Emit::Added,
+            _ => Emit::Whole,
+        })
+    }
+
+    /// C-SPARQL's `COMPUTED EVERY`, which takes the place of the windows' closes.
+    pub fn period(&self) -> Option<Span> {
+        self.parsed.declarations.every
+    }
+
+    /// The graphs of its `FROM` and `FROM NAMED` clauses, if it has any.
+    pub fn dataset(&self) -> Option<(Vec<&str>, Vec<&str>)> {
+        let dataset = self.parsed.algebra.dataset()?;
+        let default = dataset.default.iter().map(|graph| graph.as_str()).collect();
+        Some((default, dataset.named.iter().flatten().map(|graph| graph.as_str()).collect()))
+    }
+
+    /// The full IRI for `<relative>`, `relative` or `prefix:name`, as this query would read it.
+    pub fn resolve(&self, name: &str) -> String {
+        let prologue = &self.parsed.prologue;
+        let name = name.trim_start_matches('<').trim_end_matches('>');
+        let prefixed = prologue.prefixes.iter().find_map(|(prefix, namespace)| {
+            Some(format!("{namespace}{}", name.strip_prefix(prefix).filter(|local| !local.starts_with("//"))?))
+        });
+        prefixed.or_else(|| Some(prologue.base.resolve(name).ok()?.into_inner())).unwrap_or_else(|| name.into())
+    }
+
+    /// An error that points at where the query names a stream or a graph, or has a keyword.
+    pub fn error_at(&self, name: &str, message: impl ToString, advice: impl ToString) -> QueryError {
+        let declarations = &self.parsed.declarations;
+        let mut streams = declarations.windows.iter().zip(&declarations.stream_spans);
+        let span = streams.find(|(window, _)| window.stream == name).map(|(_, span)| span.clone());
+        let span = span.unwrap_or_else(|| self.parsed.locate(name));
+        Problem::new(span, message).advise(advice).within(&self.parsed.source)
+    }
+
+    /// Plans it for the given static data.
+    pub fn plan(&self, catalog: &Catalog<'_>) -> Result<Plan, QueryError> {
+        lower::plan(&self.parsed, catalog)
+    }
+}
