@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use oxsdatatypes::{DayTimeDuration, Time, YearMonthDuration};
+use oxsdatatypes::{DayTimeDuration, Time, TimezoneOffset, YearMonthDuration};
 
 use crate::numeric::scaled_to_f64;
 use crate::term::{Kind, Repr};
@@ -108,7 +108,10 @@ fn rank_typed(term: &Term) -> Option<Rank> {
     Some(match term.xsd_type()? {
         "boolean" => (Class::Boolean, term.as_boolean()?.into()),
         "dateTime" | "dateTimeStamp" | "date" => (Class::Instant, Timestamp::of(term).ok()?.micros()),
-        "time" => (Class::TimeOfDay, seconds(text.parse::<Time>().ok()?.checked_sub("00:00:00Z".parse::<Time>().ok()?)?)),
+        "time" => {
+            let time = text.parse::<Time>().ok()?.adjust(Some(TimezoneOffset::UTC))?;
+            (Class::TimeOfDay, seconds(time.checked_sub("00:00:00Z".parse::<Time>().ok()?)?))
+        }
         "dayTimeDuration" | "yearMonthDuration" | "duration" => match text.parse() {
             Ok(duration) => (Class::Seconds, seconds(duration)),
             Err(_) => {

@@ -67,6 +67,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether it has no rows, added or removed.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty() && self.removed.as_ref().is_none_or(Vec::is_empty)
+    }
+
     /// The value of a variable in one of the rows; `None` if it has none.
     pub fn get(&self, row: usize, variable: &str) -> Option<&Term> {
         let column = self.heading.variables.iter().position(|name| name == variable)?;

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use oxrdf::vocab::xsd;
-use oxsdatatypes::{Date, DateTime, DayTimeDuration, Decimal};
+use oxsdatatypes::{Date, DateTime, DayTimeDuration, Decimal, TimezoneOffset};
 use serde::{Deserialize, Serialize};
 
 use crate::{Numeric, Term};
@@ -115,7 +115,8 @@ impl FromStr for Timestamp {
                 respelled.parse().ok().or_else(date).ok_or_else(|| Self::unreadable(source))?
             }
         };
-        let micros = instant.checked_sub(*EPOCH).map_or(i128::MAX, micros_in);
+        let zoned = if instant.timezone_offset().is_some() { Some(instant) } else { instant.adjust(Some(TimezoneOffset::UTC)) };
+        let micros = zoned.and_then(|instant| instant.checked_sub(*EPOCH)).map_or(i128::MAX, micros_in);
         Self::within_range(micros, source)
     }
 }

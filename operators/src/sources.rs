@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tripletide_model::{Interest, Term};
-use tripletide_queries::plan::{Arm, NodeId, Operator, Plan, event_marker};
+use tripletide_queries::plan::{Arm, Atom, NodeId, Operator, Plan, event_marker};
 use tripletide_queries::rules::Rule;
 use tripletide_queries::{Extent, Query, QueryError, Unit};
 
@@ -117,6 +117,11 @@ impl Sources {
         let patterns = plan.patterns().filter(|pattern| pattern.stored).map(|pattern| pattern.atom[1].constant().filter(|p| !p.is_internal()).cloned());
         let rules = self.0.iter().flat_map(|source| &source.programs).flat_map(|programs| programs.reads());
         patterns.chain(rules).collect()
+    }
+
+    /// Whether the rules can derive a match of a pattern.
+    pub fn derives(&self, atom: &Atom) -> bool {
+        self.0.iter().flat_map(|source| &source.programs).any(|programs| programs.first().derives(atom))
     }
 
     /// The rules that are run, unless `owl:sameAs` calls for more.

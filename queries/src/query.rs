@@ -6,7 +6,8 @@ use std::sync::Arc;
 use oxiri::Iri;
 use spargebra::GraphUpdateOperation;
 use spargebra::term::{GraphNamePattern, QuadPattern};
-use tripletide_model::{Heading, Span};
+use tripletide_model::vocabulary::expand;
+use tripletide_model::{Heading, Span, Term};
 
 use crate::error::{Problem, QueryError, Source};
 use crate::functions::Functions;
@@ -95,8 +96,10 @@ impl QueryParser {
         let (source, prologue) = self.open(text)?;
         let parsed = self.read(&source, prologue).map_err(|problem| problem.within(&source))?;
         // Planning finds what the grammar allows and we cannot evaluate.
-        let heading = lower::plan(&parsed, &Catalog::default())?.heading;
-        Ok(Query { parsed: Arc::new(parsed), heading })
+        let plan = lower::plan(&parsed, &Catalog::default())?;
+        let same_as = expand("owl:sameAs");
+        let reads_equalities = plan.patterns().any(|pattern| pattern.atom[1].constant().is_none_or(|only| *only == same_as));
+        Ok(Query { parsed: Arc::new(parsed), heading: plan.heading, reads_equalities, named_graphs: plan.named_graphs })
     }
 
     /// Reads rules: a series of `CONSTRUCT` queries, or N3 implications.
@@ -178,6 +181,8 @@ impl Parsed {
 pub struct Query {
     parsed: Arc<Parsed>,
     heading: Arc<Heading>,
+    reads_equalities: bool,
+    named_graphs: Vec<Option<Term>>,
 }
 
 impl Query {
@@ -226,6 +231,16 @@ impl Query {
         let dataset = self.parsed.algebra.dataset()?;
         let default = dataset.default.iter().map(|graph| graph.as_str()).collect();
         Some((default, dataset.named.iter().flatten().map(|graph| graph.as_str()).collect()))
+    }
+
+    /// The names in its `GRAPH` blocks on static data, with `None` for a variable.
+    pub fn named_graphs(&self) -> &[Option<Term>] {
+        &self.named_graphs
+    }
+
+    /// Whether some pattern can match `owl:sameAs`.
+    pub fn reads_equalities(&self) -> bool {
+        self.reads_equalities
     }
 
     /// The full IRI for `<relative>`, `relative` or `prefix:name`, as this query would read it.

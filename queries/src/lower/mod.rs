@@ -86,6 +86,7 @@ struct Planner<'a> {
     event_times: Vec<(Var, Var)>,
     /// The patterns met so far, with their windows.
     patterns: Vec<Pattern>,
+    named_graphs: Vec<Option<Term>>,
     delays: Vec<Span>,
     warnings: Vec<String>,
 }
@@ -100,6 +101,7 @@ impl<'a> Planner<'a> {
             times: Vec::new(),
             event_times: Vec::new(),
             patterns: Vec::new(),
+            named_graphs: Vec::new(),
             delays: Vec::new(),
             warnings: Vec::new(),
         }
@@ -133,6 +135,7 @@ impl<'a> Planner<'a> {
             uses_now,
             needs_events,
             delays: self.delays,
+            named_graphs: self.named_graphs,
             warnings: self.warnings,
         })
     }

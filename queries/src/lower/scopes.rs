@@ -86,6 +86,15 @@ impl Planner<'_> {
         self.nodes.keep(seeds, &columns)
     }
 
+    fn graph_slot(&mut self, name: &NamedNodePattern, context: &Context) -> Slot {
+        let slot = self.name_slot(name);
+        if context.stored {
+            // Beside a window, a name may be an event's, and so need not be a static graph's.
+            self.named_graphs.push(slot.constant().filter(|_| context.windows.is_empty()).cloned());
+        }
+        slot
+    }
+
     /// Adds a `GRAPH` block's patterns to the join around it, if it needs no scope.
     pub(super) fn gather_graph(
         &mut self,
@@ -97,12 +106,12 @@ impl Planner<'_> {
         if !is_flat(inner) || !context.windows.is_empty() {
             return Ok(false);
         }
-        let graph = Some(self.name_slot(name));
+        let graph = Some(self.graph_slot(name, context));
         self.gather(inner, &Context { graph, event_time: None, ..context.clone() }, parts).map(|()| true)
     }
 
     pub(super) fn graph(&mut self, name: &NamedNodePattern, inner: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
-        let slot = self.name_slot(name);
+        let slot = self.graph_slot(name, context);
         let graph = self.nodes.hidden("graph");
         let event_time = (!context.windows.is_empty()).then(|| self.time_variable());
         self.event_times.extend(slot.variable().zip(event_time));

@@ -130,6 +130,11 @@ impl Names<'_> {
 }
 
 impl Plan {
+    /// A triple pattern as the query could write it.
+    pub fn describe(&self, atom: &Atom) -> String {
+        Names { variables: &self.variables, prefixes: &self.heading.prefixes }.atom(atom)
+    }
+
     /// The plan as a tree, result first. With `activity`, each node has its rows and its state.
     pub fn explain(&self, windows: &[Window], activity: Option<&[Activity]>) -> String {
         let names = Names { variables: &self.variables, prefixes: &self.heading.prefixes };

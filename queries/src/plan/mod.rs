@@ -217,6 +217,8 @@ pub struct Plan {
     pub needs_events: bool,
     /// How long after an event a [`Operator::Delay`] may release a row.
     pub delays: Vec<Span>,
+    /// The names in `GRAPH` blocks on static data, with `None` for a variable.
+    pub named_graphs: Vec<Option<Term>>,
     /// Parts of the query that can have no effect, and are probably mistakes.
     pub warnings: Vec<String>,
 }

@@ -192,3 +192,10 @@ impl Rule {
         format!("{}: {}{} => {head}", self.name, body(&self.body), negations.collect::<String>())
     }
 }
+
+/// A fact as users are shown it: a single step is a fact of its property.
+pub fn as_shown([subject, predicate, object]: &Triple) -> Triple {
+    let name = predicate.lexical();
+    let property = name.strip_prefix("step ").filter(|_| predicate.is_internal()).map(Term::iri);
+    [subject.clone(), property.unwrap_or_else(|| predicate.clone()), object.clone()]
+}

@@ -1,0 +1,34 @@
+//! Why a command failed, and the exit status that says so.
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use tripletide::Error;
+
+use crate::console::say;
+
+pub(crate) enum Failure {
+    /// The data, a query or a rule is at fault.
+    Input(Error),
+    /// The command line is.
+    Usage(String),
+}
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Input(error.into())
+    }
+}
+
+impl Failure {
+    pub(crate) fn report(self) -> ExitCode {
+        let (message, status) = match self {
+            // Whoever was reading has seen enough.
+            Self::Input(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+            Self::Input(error) => (error.to_string(), 1),
+            Self::Usage(message) => (message, 2),
+        };
+        say(&format!("error: {message}"));
+        ExitCode::from(status)
+    }
+}

@@ -1,0 +1,230 @@
+//! The flags that name queries, knowledge and streams, which several commands share.
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use tripletide::{
+    Entailment, Extent, Form, Input, Knowledge, LONGEST_QUERY, MOST_WORKERS, OutputFormat, Query, QueryParser, RdfFormat, Replay, ReplayOptions, Span,
+};
+
+use crate::failure::Failure;
+
+/// The name of a stream that neither its flag nor any query names.
+const UNNAMED_STREAM: &str = "urn:tripletide:stream";
+
+/// `[IRI=]FILE`
+#[derive(Clone)]
+struct NamedFile {
+    name: Option<String>,
+    path: PathBuf,
+}
+
+impl From<&str> for NamedFile {
+    /// Both an IRI and a path can hold `=`, so the files that exist decide.
+    fn from(text: &str) -> Self {
+        let is_there = |path: &str| path == "-" || Path::new(path).exists();
+        let mut splits = text.rmatch_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..])).filter(|_| !is_there(text));
+        match splits.clone().find(|(_, path)| is_there(path)).or_else(|| splits.next()) {
+            Some((name, path)) => Self { name: Some(name.trim_start_matches('<').trim_end_matches('>').into()), path: path.into() },
+            None => Self { name: None, path: text.into() },
+        }
+    }
+}
+
+pub(crate) fn open(path: &Path) -> Result<Input, Failure> {
+    Ok(if path == Path::new("-") { Input::stdin() } else { Input::file(path)? })
+}
+
+/// A parser for the text in a file, and that text.
+pub(crate) fn read_text(path: &Path) -> Result<(QueryParser, String), Failure> {
+    let input = open(path)?;
+    let name = path.file_stem().map_or("query".into(), |stem| stem.to_string_lossy());
+    Ok((QueryParser::new().with_origin(input.name(), input.base_iri()).with_name(name), input.read_text(LONGEST_QUERY)?))
+}
+
+#[derive(Args)]
+pub(crate) struct KnowledgeFlags {
+    /// Static data, for the default graph or the graph with this IRI; may repeat
+    #[arg(long = "static", value_name = "[IRI=]FILE")]
+    data: Vec<NamedFile>,
+    /// An ontology; may repeat
+    #[arg(long, value_name = "FILE")]
+    ontology: Vec<PathBuf>,
+    /// Rules, as SPARQL CONSTRUCT queries or N3 implications; may repeat
+    #[arg(long, value_name = "FILE")]
+    rules: Vec<PathBuf>,
+    /// The standard rules to reason with [default: owl-rl with an ontology, else none]
+    #[arg(long, value_name = "none|rdfs|owl-rl")]
+    entailment: Option<Entailment>,
+}
+
+impl KnowledgeFlags {
+    /// A graph's name is read as each of the queries would read it.
+    pub(crate) fn load(&self, queries: &[Query]) -> Result<Knowledge, Failure> {
+        let mut knowledge = Knowledge::new();
+        self.entailment.into_iter().for_each(|entailment| knowledge.set_entailment(entailment));
+        for path in &self.rules {
+            let (parser, text) = read_text(path)?;
+            knowledge.add_rules(parser.parse_rules(&text)?);
+        }
+        for path in &self.ontology {
+            knowledge.load_ontology(open(path)?)?;
+        }
+        for NamedFile { name, path } in &self.data {
+            let mut graphs: BTreeSet<_> = queries.iter().map(|query| name.as_ref().map(|name| query.resolve(name))).collect();
+            graphs.extend(queries.is_empty().then(|| name.clone()));
+            for graph in graphs {
+                knowledge.load_data(open(path)?, graph.as_deref())?;
+            }
+        }
+        Ok(knowledge)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct WorkerFlags {
+    /// Threads that evaluate queries; parsing has threads of its own
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=MOST_WORKERS as i64))]
+    workers: u16,
+}
+
+impl WorkerFlags {
+    pub(crate) fn count(&self) -> usize {
+        self.workers.into()
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct StreamFlags {
+    /// A recorded stream, or - for standard input; may repeat. IRI= can be left out if the queries read one stream
+    #[arg(long = "stream", value_name = "[IRI=]FILE|-")]
+    streams: Vec<NamedFile>,
+    /// The streams' syntax, where neither an extension nor their start shows it
+    #[arg(long, value_name = "nq|trig|ttl|nt|jsonld|rdf|n3", value_parser = syntax)]
+    stream_format: Option<RdfFormat>,
+    /// The window for plain SPARQL, which otherwise is matched against each event alone
+    #[arg(long, value_name = "'RANGE PT1M STEP PT5S'")]
+    pub window: Option<Extent>,
+    /// The property that gives an event its time [default: prov:generatedAtTime]
+    #[arg(long, value_name = "IRI")]
+    time_property: Option<String>,
+    /// How long to wait for late events on a pipe, such as PT5S or 500ms
+    #[arg(long, value_name = "DURATION")]
+    lateness: Option<Span>,
+    /// Sort each stream on disk first, so that its order does not matter
+    #[arg(long)]
+    sort: bool,
+    /// Go on reporting after the last event, until the windows are empty
+    #[arg(long)]
+    drain: bool,
+}
+
+fn syntax(name: &str) -> Result<RdfFormat, &'static str> {
+    RdfFormat::from_extension(name).ok_or("expected nq, trig, ttl, nt, jsonld, rdf or n3")
+}
+
+/// Queries and streams, matched up.
+pub(crate) struct Job {
+    pub queries: Vec<Query>,
+    pub streams: Vec<(String, Input)>,
+    pub options: ReplayOptions,
+}
+
+impl StreamFlags {
+    pub(crate) fn job(&self, paths: &[PathBuf]) -> Result<Job, Failure> {
+        let texts = paths.iter().map(|path| read_text(path)).collect::<Result<Vec<_>, _>>()?;
+        let mut queries = texts.iter().map(|(parser, text)| parser.parse(text)).collect::<Vec<_>>();
+        // Plain SPARQL may be valid only on a stream, as when it asks for times.
+        for (query, (parser, text)) in queries.iter_mut().zip(&texts).filter(|(query, _)| query.is_err() && !self.streams.is_empty()) {
+            *query = parser.clone().with_stream(UNNAMED_STREAM, self.window).parse(text);
+        }
+        let mut queries = queries.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let names = self.stream_names(&queries)?;
+
+        if self.window.is_some() && !queries.is_empty() && !queries.iter().any(Query::is_plain) {
+            return Err(Failure::Usage("--window is for plain SPARQL, and these queries declare their own windows".into()));
+        }
+        let distinct: BTreeSet<_> = names.iter().map(String::as_str).collect();
+        for (query, (parser, text)) in queries.iter_mut().zip(texts).filter(|(query, _)| query.is_plain()) {
+            *query = match (distinct.first(), distinct.len()) {
+                (None, _) if self.window.is_none() => continue,
+                (stream, ..=1) => parser.with_stream(*stream.unwrap_or(&UNNAMED_STREAM), self.window).parse(&text)?,
+                _ => return Err(Failure::Usage(format!("query {} is plain SPARQL, which can read only one stream", query.name()))),
+            };
+        }
+
+        let inputs = self.streams.iter().map(|stream| Ok(self.stream_format.into_iter().fold(open(&stream.path)?, Input::with_format)));
+        let inputs = inputs.collect::<Result<Vec<_>, Failure>>()?;
+        let resolve = |name: &String| queries.first().map_or_else(|| name.trim_matches(['<', '>']).into(), |query| query.resolve(name));
+        let (time_property, lateness) = (self.time_property.as_ref().map(resolve), self.lateness.map(Into::into));
+        let options = ReplayOptions { time_property, lateness, sort: self.sort, drain: self.drain, ..ReplayOptions::default() };
+        Ok(Job { queries, streams: names.into_iter().zip(inputs).collect(), options })
+    }
+
+    /// For each `--stream`, the name that the queries know it by.
+    fn stream_names(&self, queries: &[Query]) -> Result<Vec<String>, Failure> {
+        if self.streams.iter().filter(|stream| stream.path == Path::new("-")).count() > 1 {
+            return Err(Failure::Usage("only one --stream can be standard input".into()));
+        }
+        let is_output = |stream: &str| queries.iter().any(|query| query.name() == stream && query.heading().form == Form::Graph);
+        let declaring = queries.iter().filter(|query| !query.is_plain());
+        let read: Vec<_> = declaring.flat_map(|query| query.windows().iter().map(move |window| (query, window.stream.as_str()))).collect();
+        let sources: BTreeSet<_> = read.iter().map(|(_, stream)| *stream).filter(|stream| !is_output(stream)).collect();
+        let name = |stream: &NamedFile| match &stream.name {
+            Some(name) if sources.contains(name.as_str()) => Ok(name.clone()),
+            Some(name) => Ok(read.iter().find(|(query, stream)| query.resolve(name) == query.resolve(stream)).map_or(&**name, |(_, stream)| stream).into()),
+            None if sources.len() <= 1 => Ok(sources.first().map_or(UNNAMED_STREAM, |only| only).into()),
+            None => {
+                let sources = sources.iter().map(|stream| format!("<{stream}>")).collect::<Vec<_>>().join(", ");
+                Err(Failure::Usage(format!("the queries read several streams ({sources}), so write --stream IRI={}", stream.path.display())))
+            }
+        };
+        self.streams.iter().map(name).collect()
+    }
+}
+
+impl Job {
+    pub(crate) fn into_replay(self, knowledge: Knowledge) -> Replay {
+        let replay = self.queries.into_iter().fold(Replay::new(knowledge).options(self.options), Replay::query);
+        self.streams.into_iter().fold(replay, |replay, (name, input)| replay.stream(name, input))
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Jsonl,
+    Csv,
+    Tsv,
+    Trig,
+    Nquads,
+}
+
+#[derive(Args)]
+pub(crate) struct FormatFlags {
+    /// How results are written [default: table on a terminal; else jsonl, or trig for CONSTRUCT]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+}
+
+impl FormatFlags {
+    pub(crate) fn for_queries(&self, queries: &[Query]) -> Result<OutputFormat, Failure> {
+        let format = match self.format {
+            Some(Format::Table) => OutputFormat::Table,
+            Some(Format::Jsonl) => OutputFormat::Jsonl,
+            Some(Format::Csv) => OutputFormat::Csv,
+            Some(Format::Tsv) => OutputFormat::Tsv,
+            Some(Format::Trig) => OutputFormat::Trig,
+            Some(Format::Nquads) => OutputFormat::NQuads,
+            None if io::stdout().is_terminal() => OutputFormat::Table,
+            None if queries.iter().all(|query| query.heading().form == Form::Graph) => OutputFormat::Trig,
+            None => OutputFormat::Jsonl,
+        };
+        match queries.iter().find(|query| !format.suits(query.heading().form)) {
+            Some(query) => Err(Failure::Usage(format!("query {} gives rows, not RDF: use --format table, jsonl, csv or tsv", query.name()))),
+            None => Ok(format),
+        }
+    }
+}

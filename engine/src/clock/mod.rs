@@ -1,0 +1,142 @@
+//! Turns one query's events and watermarks into its closes.
+//!
+//! A close at which nothing has changed is not given to the dataflow. A run of them is one
+//! [`Beat::Quiet`], so a stretch in which nothing can be reported costs nothing.
+
+mod schedule;
+mod window;
+
+use std::sync::Arc;
+
+use tripletide_model::{Agenda, Event, Span, Timestamp};
+use tripletide_operators::Close;
+use tripletide_queries::plan::Plan;
+use tripletide_queries::{Extent, Query};
+
+pub(crate) use self::schedule::{Schedule, bounds};
+use self::window::WindowClock;
+use crate::watermark::{END, START};
+
+/// How many closes one advance makes before it lets them be evaluated.
+const LONGEST_STRIDE: usize = 4096;
+
+/// What happens next for a query.
+pub(crate) enum Beat {
+    Close(Arc<Close>),
+    /// The scheduled closes from the first time and before the second, at which the result stays the same.
+    Quiet(Timestamp, Timestamp),
+}
+
+pub(crate) struct Clock {
+    schedule: Schedule,
+    windows: Vec<WindowClock>,
+    has_period: bool,
+    uses_now: bool,
+    needs_events: bool,
+    delays: Vec<Span>,
+    /// Closes at which an absence may come due.
+    alarms: Agenda<Timestamp, ()>,
+    /// The times of the first and the last event.
+    extent: Option<(Timestamp, Timestamp)>,
+    /// The close at which the time windows will all be empty.
+    drained: Option<Timestamp>,
+    /// The latest close.
+    done: Option<Timestamp>,
+    /// Whether the next scheduled close must be evaluated, because the dataflow is new.
+    is_fresh: bool,
+    /// The close after which there are no more, once the streams have ended.
+    last: Option<Timestamp>,
+}
+
+impl Clock {
+    /// A clock that `keeps_events` can [refill](Self::refill) a new dataflow.
+    pub(crate) fn new(query: &Query, plan: &Plan, keeps_events: bool) -> Self {
+        Self {
+            schedule: Schedule::new(query),
+            windows: query.windows().iter().map(|window| WindowClock::new(window.extent, keeps_events)).collect(),
+            has_period: query.period().is_some(),
+            uses_now: plan.uses_now,
+            needs_events: plan.needs_events,
+            delays: plan.delays.clone(),
+            alarms: Agenda::default(),
+            extent: None,
+            drained: None,
+            done: None,
+            is_fresh: true,
+            last: None,
+        }
+    }
+
+    /// Gives an event to a window, and says whether it is too late for a close that has been made.
+    pub(crate) fn push(&mut self, window: usize, event: &Arc<Event>) -> bool {
+        let window = &mut self.windows[window];
+        let (first, last) = self.extent.get_or_insert((event.time, event.time));
+        if let Extent::Time { range: Some(range), .. } = window.extent {
+            self.drained = self.drained.max(Some(window.close_from(event.time + range)));
+        }
+        (*first, *last) = (event.time.min(*first), event.time.max(*last));
+        for delay in &self.delays {
+            let due = window.close_from(event.time + *delay);
+            if Some(due) > self.done && self.alarms.last() != Some(&due) {
+                self.alarms.push(due, ());
+            }
+        }
+        window.push(event, self.done)
+    }
+
+    /// Says that no more events will come. The last close is the first at or after the last event
+    /// or, if the windows are to `drain`, the one at which they are empty.
+    pub(crate) fn end(&mut self, drain: bool) {
+        let last = self.extent.map(|(_, last)| self.schedule.all_from(last));
+        let drained = self.drained.filter(|_| drain).map(|drained| self.schedule.report_of(drained));
+        self.last.get_or_insert(last.max(drained).unwrap_or(START));
+    }
+
+    /// Whether it has made its last close.
+    pub(crate) fn has_finished(&self, watermark: Timestamp) -> bool {
+        self.last.is_some_and(|last| last < watermark)
+    }
+
+    /// Makes the closes that the watermark has passed, and says whether it stopped short of some.
+    pub(crate) fn advance(&mut self, watermark: Timestamp, mut beat: impl FnMut(Beat)) -> bool {
+        let done = self.done;
+        self.windows.iter_mut().for_each(|window| window.count(watermark, done));
+        // A lone count window need not wait to see whether more events share its last one's time.
+        let limit = match self.windows.as_slice() {
+            [only] if !only.extent.is_timed() && !self.has_period => END,
+            _ => self.last.map_or(watermark, |last| watermark.min(last + Span::INSTANT)),
+        };
+        for _ in 0..LONGEST_STRIDE {
+            let next = self.next_change().filter(|next| *next < limit);
+            let quiet_until = next.unwrap_or(limit);
+            if let Some(first) = self.next_scheduled().filter(|first| *first < quiet_until) {
+                beat(Beat::Quiet(first, quiet_until));
+                self.done = self.schedule.last_before(quiet_until);
+            }
+            let Some(time) = next else { return false };
+            while self.alarms.pop_due(&time).is_some() {}
+            let windows = self.windows.iter_mut().map(|window| window.close(time, self.has_period)).collect();
+            beat(Beat::Close(Arc::new(Close { time, windows, stored: Vec::new() })));
+            (self.done, self.is_fresh) = (self.done.max(Some(time)), false);
+        }
+        true
+    }
+
+    fn next_scheduled(&self) -> Option<Timestamp> {
+        self.schedule.first_from(self.done.map(|done| done + Span::INSTANT).or(self.extent.map(|(first, _)| first))?)
+    }
+
+    /// The next close at which the result may change.
+    fn next_change(&self) -> Option<Timestamp> {
+        let changes = self.windows.iter().filter_map(WindowClock::next_change).chain(self.alarms.first().copied());
+        let follows_time = self.uses_now && !(self.needs_events && self.windows.iter().all(WindowClock::is_empty));
+        let is_stale = self.is_fresh || follows_time || self.windows.iter().any(WindowClock::is_stale);
+        changes.min().map(|change| self.schedule.report_of(change)).into_iter().chain(is_stale.then(|| self.next_scheduled()).flatten()).min()
+    }
+
+    /// Prepares the next close for a new dataflow, which has seen no events.
+    pub(crate) fn refill(&mut self) {
+        self.windows.iter_mut().for_each(WindowClock::refill);
+        self.is_fresh = true;
+    }
+}

@@ -1,0 +1,172 @@
+//! When each event enters and leaves one window.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+
+use tripletide_model::{Agenda, Event, Expiration, Span, Timestamp, compare_rows};
+use tripletide_operators::WindowChange;
+use tripletide_queries::{Extent, Unit};
+
+use super::schedule::step;
+use crate::watermark::START;
+
+type Entry = (Arc<Event>, Expiration);
+
+pub(super) struct WindowClock {
+    pub extent: Extent,
+    /// The events that have not entered: by the close at which they will, or in a count window by time.
+    waiting: Agenda<Timestamp, Entry>,
+    /// The events that enter at the query's next close, whenever that is.
+    ready: Vec<Entry>,
+    /// When the events in the window leave, and the events themselves if they may be needed again.
+    held: Agenda<Expiration, Option<Arc<Event>>>,
+    keeps_events: bool,
+    counter: Counter,
+}
+
+/// A count window's events on their way in.
+#[derive(Default)]
+struct Counter {
+    /// Those since the last complete step.
+    partial: Vec<Arc<Event>>,
+    /// Each complete step: its time, its last position, and its events.
+    steps: VecDeque<(Timestamp, i64, Vec<Entry>)>,
+    counted: i64,
+    /// The position at the latest close.
+    closed: i64,
+    latest: Option<Timestamp>,
+}
+
+impl WindowClock {
+    pub(super) fn new(extent: Extent, keeps_events: bool) -> Self {
+        Self { extent, waiting: Agenda::default(), ready: Vec::new(), held: Agenda::default(), keeps_events, counter: Counter::default() }
+    }
+
+    /// The window's first close at or after `time`.
+    pub(super) fn close_from(&self, time: Timestamp) -> Timestamp {
+        step(self.extent).map_or(time, |step| time.ceil(step))
+    }
+
+    /// The close at which an event enters a time window, and that at which it has left.
+    fn stay(&self, time: Timestamp) -> (Timestamp, Expiration) {
+        let until = |range: Span| Expiration(self.close_from(time + range).micros());
+        match self.extent {
+            Extent::Time { range, delay, .. } => (self.close_from(time + delay), range.map_or(Expiration::NEVER, until)),
+            _ => (time, until(Span::INSTANT)),
+        }
+    }
+
+    /// Takes an event, and says whether it belongs in a close that is no later than `done`.
+    pub(super) fn push(&mut self, event: &Arc<Event>, done: Option<Timestamp>) -> bool {
+        match self.extent {
+            Extent::Time { .. } | Extent::Now => {
+                let (entry, expiration) = self.stay(event.time);
+                if entry.micros() >= expiration.0 {
+                    return false;
+                }
+                let is_late = Some(entry) <= done;
+                if is_late {
+                    self.ready.push((Arc::clone(event), expiration));
+                } else {
+                    self.waiting.push(entry, (Arc::clone(event), expiration));
+                }
+                is_late
+            }
+            Extent::Count { unit, .. } => {
+                let pieces = if unit == Unit::Triples { triples_of(event) } else { vec![Arc::clone(event)] };
+                pieces.into_iter().for_each(|piece| self.waiting.push(event.time, (piece, Expiration::NEVER)));
+                Some(event.time) < self.counter.latest
+            }
+            Extent::Each => {
+                self.counter.counted += 1;
+                let position = self.counter.counted;
+                self.counter.steps.push_back((event.time, position, vec![(Arc::clone(event), Expiration(position + 1))]));
+                false
+            }
+        }
+    }
+
+    /// Counts the events whose turn is certain.
+    pub(super) fn count(&mut self, watermark: Timestamp, done: Option<Timestamp>) {
+        let Extent::Count { size, step, .. } = self.extent else { return };
+        let counter = &mut self.counter;
+        while let Some((_, (event, _))) = self.waiting.pop_due(&watermark) {
+            counter.partial.push(event);
+            if counter.partial.len() as i64 == step {
+                counter.partial.sort_by_key(|event| event.time);
+                counter.latest = counter.partial.last().map(|event| event.time).max(counter.latest).max(done);
+                let expirations = (counter.counted + 1 + size..).map(Expiration);
+                counter.counted += step;
+                counter.steps.push_back((counter.latest.unwrap_or(START), counter.counted, counter.partial.drain(..).zip(expirations).collect()));
+            }
+        }
+    }
+
+    /// The window's next close at which its content changes. `[NOW]` does not close to empty itself.
+    pub(super) fn next_change(&self) -> Option<Timestamp> {
+        let leaving = self.held.first().filter(|first| **first != Expiration::NEVER).map(|first| Timestamp::from_micros(first.0));
+        match self.extent {
+            Extent::Time { .. } => self.waiting.first().copied().into_iter().chain(leaving).min(),
+            Extent::Now => self.waiting.first().copied(),
+            Extent::Count { .. } | Extent::Each => self.counter.steps.front().map(|(time, ..)| *time),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    /// Whether it will have changed by the query's next close, even if that is another window's.
+    pub(super) fn is_stale(&self) -> bool {
+        !self.ready.is_empty() || self.extent == Extent::Now && !self.is_empty()
+    }
+
+    /// Moves on to `time`. A count window takes one step, unless it must `catch_up`.
+    pub(super) fn close(&mut self, time: Timestamp, catch_up: bool) -> WindowChange {
+        let mut entering = mem::take(&mut self.ready);
+        let horizon = if self.extent.is_timed() {
+            entering.extend(std::iter::from_fn(|| self.waiting.pop_due(&time)).map(|(_, entry)| entry));
+            Expiration(time.micros())
+        } else {
+            while let Some((_, position, mut events)) = self.counter.steps.pop_front_if(|(due, ..)| *due <= time) {
+                self.counter.closed = position;
+                if entering.is_empty() { entering = events } else { entering.append(&mut events) }
+                if !catch_up {
+                    break;
+                }
+            }
+            Expiration(self.counter.closed)
+        };
+        while self.held.pop_due(&horizon).is_some() {}
+        entering.retain(|(_, expiration)| *expiration > horizon);
+        for (event, expiration) in &entering {
+            if self.keeps_events || self.held.last() != Some(expiration) {
+                self.held.push(*expiration, self.keeps_events.then(|| Arc::clone(event)));
+            }
+        }
+        WindowChange { horizon, entering }
+    }
+
+    /// Has every event in the window enter again at the next close.
+    pub(super) fn refill(&mut self) {
+        let held = self.held.iter().filter_map(|(expiration, event)| Some((event.clone()?, *expiration)));
+        self.ready.extend(held);
+        // The expirations stay, since they are closes of their own in a window without a step.
+        let mut expirations = Agenda::default();
+        while let Some((expiration, _)) = self.held.pop() {
+            if expirations.last() != Some(&expiration) {
+                expirations.push(expiration, None);
+            }
+        }
+        self.held = expirations;
+    }
+}
+
+/// Each of an event's triples as an event. Their order in a file never matters, so it is that of terms.
+fn triples_of(event: &Event) -> Vec<Arc<Event>> {
+    let mut triples = event.triples.clone();
+    triples.sort_by(|a, b| compare_rows(a, b));
+    triples.dedup();
+    triples.into_iter().map(|triple| Arc::new(Event { name: event.name.clone(), time: event.time, triples: vec![triple] })).collect()
+}

@@ -1,0 +1,64 @@
+//! What users should know, though it stops nothing.
+
+use std::fmt;
+
+use tripletide_model::vocabulary::abbreviate;
+use tripletide_model::{Timestamp, Triple};
+use tripletide_operators::reason::Derivation;
+
+/// Something to tell the user.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// Something is probably not as it was meant to be.
+    Warning(String),
+    /// Some facts cannot all be true.
+    Contradiction(Contradiction),
+}
+
+/// Facts that contradict each other, given the ontology.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contradiction {
+    /// The close at which it arose in a window; `None` if it is in the static data.
+    pub time: Option<Timestamp>,
+    /// The rule that found it.
+    pub rule: String,
+    /// The facts, asserted or derived.
+    pub facts: Vec<Triple>,
+    /// The axioms that they break.
+    pub axioms: Vec<Triple>,
+}
+
+impl Contradiction {
+    pub(crate) fn new(time: Option<Timestamp>, Derivation { rule, premises }: &Derivation) -> Self {
+        let mut facts: Vec<_> = premises.iter().map(|(fact, _)| tripletide_queries::rules::as_shown(fact)).collect();
+        facts.sort_by(|a, b| tripletide_model::compare_rows(a, b));
+        facts.dedup();
+        Self { time, rule: rule.name.to_string(), facts, axioms: rule.axioms.clone() }
+    }
+}
+
+/// A triple in Turtle, without its dot.
+pub(crate) fn show(triple: &Triple, prefixes: &[(String, String)]) -> String {
+    triple.each_ref().map(|term| abbreviate(term, prefixes)).join(" ")
+}
+
+impl fmt::Display for Contradiction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.time {
+            Some(time) => write!(f, "contradiction at {time}, by rule {}", self.rule)?,
+            None => write!(f, "contradiction in the static data, by rule {}", self.rule)?,
+        }
+        self.facts.iter().try_for_each(|fact| write!(f, "\n  fact:  {}", show(fact, &[])))?;
+        self.axioms.iter().try_for_each(|axiom| write!(f, "\n  axiom: {}", show(axiom, &[])))
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Warning(warning) => f.write_str(warning),
+            Self::Contradiction(contradiction) => contradiction.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Finds the patterns in windows that no event matches, which is what a typo looks like.
+
+use tripletide_model::vocabulary::abbreviate;
+use tripletide_model::{Event, Term};
+
+use crate::sequencer::{QueryId, Sequencer};
+
+/// The patterns whose predicate and object no event has had so far.
+pub(super) struct Unmatched(Vec<Suspect>);
+
+struct Suspect {
+    query: QueryId,
+    predicate: Term,
+    object: Option<Term>,
+    /// What to say if no event matches it.
+    warning: String,
+    /// What to say before there are events, if the static data has the predicate.
+    doubt: Option<String>,
+}
+
+impl Unmatched {
+    pub(super) fn new(sequencer: &Sequencer, is_recorded: impl Fn(&str) -> bool) -> Self {
+        let mut suspects = Vec::new();
+        for (id, standing) in sequencer.standing() {
+            let (query, blueprint) = (&standing.query, &standing.build.blueprint);
+            for pattern in blueprint.plan.patterns().filter(|pattern| !pattern.stored && !blueprint.sources.derives(&pattern.atom)) {
+                let Some(predicate) = pattern.atom[1].constant().filter(|predicate| predicate.is_iri()) else { continue };
+                if !pattern.windows.iter().all(|window| is_recorded(&query.windows()[*window].stream)) {
+                    continue;
+                }
+                let (name, text) = (query.name(), blueprint.plan.describe(&pattern.atom));
+                let object = pattern.atom[2].constant().cloned();
+                let is_static = blueprint.stored.default.read().try_scan([None, Some(predicate), object.as_ref()], |_, _| std::ops::ControlFlow::Break(())).is_break();
+                let hint = format!("the static data has {}, but a WINDOW block sees only events", abbreviate(predicate, &query.heading().prefixes));
+                suspects.push(Suspect {
+                    query: id,
+                    predicate: predicate.clone(),
+                    object,
+                    warning: format!("in query {name}, the pattern `{text}` never matched an event{}", if is_static { format!(": {hint}") } else { String::new() }),
+                    doubt: is_static.then(|| format!("in query {name}, the pattern `{text}` can never match unless events have it too: {hint}")),
+                });
+            }
+        }
+        Self(suspects)
+    }
+
+    #[inline]
+    pub(super) fn observe(&mut self, event: &Event) {
+        let matches = |suspect: &Suspect, [_, predicate, object]: &[Term; 3]| {
+            *predicate == suspect.predicate && suspect.object.as_ref().is_none_or(|only| only == object)
+        };
+        self.0.retain(|suspect| !event.triples.iter().any(|triple| matches(suspect, triple)));
+    }
+
+    /// Lets off a query that has reported, for which an unmatched pattern may be as intended.
+    pub(super) fn excuse(&mut self, query: QueryId) {
+        self.0.retain(|suspect| suspect.query != query);
+    }
+
+    pub(super) fn warnings(self, has_seen_events: bool) -> impl Iterator<Item = String> {
+        self.0.into_iter().filter_map(move |suspect| if has_seen_events { Some(suspect.warning) } else { suspect.doubt })
+    }
+}

@@ -1,0 +1,271 @@
+//! Puts events, watermarks, registrations and changes to the knowledge in one order, and so decides
+//! what every report holds. It runs on the first worker.
+//!
+//! Closes are evaluated in rounds, when the owner calls [`Sequencer::deliver`]. How they fall into
+//! rounds changes nothing but speed.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+use tripletide_model::{Event, Form, Report, Timestamp};
+use tripletide_queries::Query;
+use tripletide_queries::rules::{Entailment, is_axiom};
+
+use crate::backgrounds::Backgrounds;
+use crate::network::producers_first;
+use crate::notice::show;
+use crate::standing::{Manner, Standing};
+use crate::watermark::START;
+use crate::workers::Workers;
+use crate::{Change, Error, Knowledge, Notice};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct QueryId(u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct StreamId(usize);
+
+/// What the sequencer hands over.
+pub(crate) enum Delivery {
+    /// A report that has rows, and when its close was made.
+    Report(QueryId, Report, Instant),
+    /// A query has stopped.
+    Failure(QueryId, Error),
+    Notice(Notice),
+}
+
+pub(crate) type Sink<'a> = dyn FnMut(Delivery) -> Result<(), Error> + 'a;
+
+struct Stream {
+    watermark: Timestamp,
+    has_ended: bool,
+    /// The position of each query that reads it, and of the window in that query.
+    readers: Vec<(usize, usize)>,
+    is_output: bool,
+}
+
+struct Entry {
+    id: QueryId,
+    standing: Standing,
+    /// The stream of each window.
+    inputs: Vec<StreamId>,
+    output: Option<StreamId>,
+}
+
+pub(crate) struct Sequencer {
+    workers: Workers,
+    pub backgrounds: Backgrounds,
+    streams: Vec<Stream>,
+    stream_ids: HashMap<String, StreamId>,
+    /// Each after those whose output it reads.
+    entries: Vec<Entry>,
+    next_id: u64,
+    /// How many times the clocks have been advanced.
+    advances: u64,
+    drain: bool,
+    watches_for_axioms: bool,
+}
+
+impl Sequencer {
+    pub(crate) fn new(knowledge: Knowledge, workers: usize, drain: bool) -> Result<Self, Error> {
+        Ok(Self {
+            workers: Workers::start(workers)?,
+            watches_for_axioms: knowledge.entailment() != Entailment::None,
+            backgrounds: Backgrounds::new(knowledge),
+            streams: Vec::new(),
+            stream_ids: HashMap::default(),
+            entries: Vec::new(),
+            next_id: 0,
+            advances: 0,
+            drain,
+        })
+    }
+
+    pub(crate) fn stream(&mut self, name: &str) -> StreamId {
+        if let Some(id) = self.stream_ids.get(name) {
+            return *id;
+        }
+        self.streams.push(Stream { watermark: START, has_ended: false, readers: Vec::new(), is_output: false });
+        *self.stream_ids.entry(name.into()).or_insert(StreamId(self.streams.len() - 1))
+    }
+
+    pub(crate) fn standing(&self) -> impl Iterator<Item = (QueryId, &Standing)> {
+        self.entries.iter().map(|entry| (entry.id, &entry.standing))
+    }
+
+    pub(crate) fn register(&mut self, query: &Query, manner: Manner) -> Result<QueryId, Error> {
+        let order = producers_first(&self.entries.iter().map(|entry| &entry.standing.query).chain([query]).collect::<Vec<_>>())?;
+        let mut standing = Standing::new(query, manner, &mut self.backgrounds, &mut self.workers)?;
+        if query.windows().is_empty() {
+            standing.look(self.advances, Vec::new());
+        }
+        self.next_id += 1;
+        let inputs = query.windows().iter().map(|window| self.stream(&window.stream)).collect();
+        let output = (query.heading().form == Form::Graph && !query.windows().is_empty()).then(|| self.stream(query.name()));
+        let entry = Entry { id: QueryId(self.next_id), standing, inputs, output };
+        let mut entries: Vec<_> = self.entries.drain(..).chain([entry]).map(Some).collect();
+        self.entries = order.into_iter().filter_map(|position| entries[position].take()).collect();
+        self.connect();
+        Ok(QueryId(self.next_id))
+    }
+
+    pub(crate) fn unregister(&mut self, id: QueryId) -> Result<(), Error> {
+        let Some(position) = self.entries.iter().position(|entry| entry.id == id) else { return Ok(()) };
+        let dataflow = self.entries.remove(position).standing.build.dataflow;
+        self.connect();
+        self.workers.remove(dataflow)
+    }
+
+    fn connect(&mut self) {
+        self.streams.iter_mut().for_each(|stream| (stream.readers, stream.is_output) = (Vec::new(), false));
+        for (position, entry) in self.entries.iter().enumerate() {
+            for (window, stream) in entry.inputs.iter().enumerate() {
+                self.streams[stream.0].readers.push((position, window));
+            }
+            entry.output.into_iter().for_each(|output| self.streams[output.0].is_output = true);
+        }
+    }
+
+    /// Answers a query that has no windows, for the knowledge as it is.
+    pub(crate) fn answer(&mut self, query: &Query) -> Result<Report, Error> {
+        if let Some(window) = query.windows().first() {
+            return Err(query.error_at(&window.stream, "a one-shot query cannot read a stream", "use `run`, or register the query").into());
+        }
+        let manner = Manner { is_one_shot: true, ..Manner::default() };
+        let mut standing = Standing::new(query, manner, &mut self.backgrounds, &mut self.workers)?;
+        standing.look(self.advances, Vec::new());
+        standing.feed(&mut self.workers);
+        self.workers.settle()?;
+        standing.collect(&mut self.workers, &mut self.backgrounds.notices);
+        self.workers.remove(standing.build.dataflow)?;
+        standing.next_report().map(|(report, _)| report).ok_or(Error::Stopped)
+    }
+
+    /// Gives an event to the windows on its stream. Says whether it is too late for some close.
+    pub(crate) fn push(&mut self, stream: StreamId, event: Event) -> bool {
+        if let Some(axiom) = event.triples.iter().filter(|_| self.watches_for_axioms).find(|triple| is_axiom(triple)) {
+            self.watches_for_axioms = false;
+            self.backgrounds.tell(Notice::Warning(format!(
+                "event {} states the axiom `{}`; in an event an axiom is plain data, so put it in the ontology",
+                event.name,
+                show(axiom, &[]),
+            )));
+        }
+        distribute(&self.streams[stream.0], &mut self.entries, 0, event)
+    }
+
+    /// Promises that a stream has no more events before `watermark`. Takes effect at the next advance.
+    pub(crate) fn set_watermark(&mut self, stream: StreamId, watermark: Timestamp) {
+        let stream = &mut self.streams[stream.0];
+        stream.watermark = stream.watermark.max(watermark);
+    }
+
+    /// Promises that a stream has no more events at all.
+    pub(crate) fn end(&mut self, stream: StreamId) {
+        self.streams[stream.0].has_ended = true;
+    }
+
+    /// The streams that are not some query's output.
+    pub(crate) fn sources(&self) -> Vec<StreamId> {
+        (0..self.streams.len()).filter(|stream| !self.streams[*stream].is_output).map(StreamId).collect()
+    }
+
+    /// Makes every close that the watermarks have passed.
+    pub(crate) fn advance(&mut self, sink: &mut Sink<'_>) -> Result<(), Error> {
+        loop {
+            self.advances += 1;
+            let mut has_more = false;
+            for position in 0..self.entries.len() {
+                has_more |= self.advance_one(position)?;
+            }
+            if !has_more {
+                return Ok(());
+            }
+            self.deliver(sink)?;
+        }
+    }
+
+    fn advance_one(&mut self, position: usize) -> Result<bool, Error> {
+        let (earlier, later) = self.entries.split_at_mut(position + 1);
+        let Entry { standing, inputs, output, .. } = &mut earlier[position];
+        let inputs = inputs.iter().map(|input| &self.streams[input.0]);
+        let Some(watermark) = inputs.clone().map(|input| input.watermark).min() else { return Ok(false) };
+        if inputs.clone().all(|input| input.has_ended) {
+            standing.clock.end(self.drain);
+        }
+        let has_more = standing.advance(self.advances, watermark);
+
+        // The queries that read this one cannot move until its reports are made.
+        if let Some(output) = output.map(|output| &mut self.streams[output.0]).filter(|output| !output.readers.is_empty()) {
+            if standing.feed(&mut self.workers) {
+                self.workers.settle()?;
+                standing.collect(&mut self.workers, &mut self.backgrounds.notices);
+            }
+            standing.report_early(|report| {
+                for event in report.events() {
+                    distribute(output, later, position + 1, event);
+                }
+            });
+            if !has_more {
+                output.watermark = output.watermark.max(watermark);
+                output.has_ended |= standing.clock.has_finished(watermark);
+            }
+        }
+        Ok(has_more)
+    }
+
+    /// Evaluates the closes that have been made, and hands over their reports in order.
+    pub(crate) fn deliver(&mut self, sink: &mut Sink<'_>) -> Result<(), Error> {
+        let fed: Vec<_> = (0..self.entries.len()).filter(|position| self.entries[*position].standing.feed(&mut self.workers)).collect();
+        self.workers.settle()?;
+        for position in fed {
+            self.entries[position].standing.collect(&mut self.workers, &mut self.backgrounds.notices);
+        }
+        self.backgrounds.notices.drain(..).try_for_each(|notice| sink(Delivery::Notice(notice)))?;
+
+        let turn = |position: usize, entry: &Entry| Some(Reverse((entry.standing.next_turn()?, position)));
+        let mut turns: BinaryHeap<_> = self.entries.iter().enumerate().filter_map(|(position, entry)| turn(position, entry)).collect();
+        while let Some(Reverse((_, position))) = turns.pop() {
+            let entry = &mut self.entries[position];
+            if let Some((report, closed)) = entry.standing.next_report().filter(|(report, _)| !report.is_empty()) {
+                sink(Delivery::Report(entry.id, report, closed))?;
+            }
+            turns.extend(turn(position, entry));
+        }
+
+        while let Some((id, error)) = self.entries.iter_mut().find_map(|entry| Some((entry.id, entry.standing.failure.take()?))) {
+            self.unregister(id)?;
+            sink(Delivery::Failure(id, error))?;
+        }
+        Ok(())
+    }
+
+    /// Changes the knowledge. Closes that were made before see it as it was.
+    pub(crate) fn update(&mut self, change: Change, sink: &mut Sink<'_>) -> Result<(), Error> {
+        self.deliver(sink)?;
+        // The closure of everything is kept even while no query reads it, so that bad rules are refused.
+        let everything = self.backgrounds.everything(false);
+        let is_read = |view: &_| self.entries.iter().any(|entry| entry.standing.build.dataset.views().any(|read| read == view));
+        self.backgrounds.retain(|view| *view == everything || is_read(view));
+        if change.rules.is_some() && self.entries.is_empty() {
+            self.backgrounds.close(&everything)?;
+        }
+        let had_entailment = self.backgrounds.knowledge.entailment() != Entailment::None;
+        let effect = self.backgrounds.apply(change)?;
+        self.watches_for_axioms |= !had_entailment && self.backgrounds.knowledge.entailment() != Entailment::None;
+        self.advances += 1;
+        for Entry { standing, .. } in &mut self.entries {
+            standing.failure = standing.follow(self.advances, &effect, &mut self.backgrounds, &mut self.workers).err();
+        }
+        self.deliver(sink)
+    }
+}
+
+/// Gives an event to a stream's readers, the first of `entries` being at position `offset`.
+fn distribute(stream: &Stream, entries: &mut [Entry], offset: usize, event: Event) -> bool {
+    let event = Arc::new(event);
+    stream.readers.iter().fold(false, |is_late, (position, window)| entries[position - offset].standing.clock.push(*window, &event) | is_late)
+}
