@@ -61,6 +61,11 @@ pub(crate) struct KnowledgeFlags {
 }
 
 impl KnowledgeFlags {
+    /// The files of RDF.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.data.iter().map(|data| &data.path).chain(&self.ontology).map(PathBuf::as_path)
+    }
+
     /// A graph's name is read as each of the queries would read it.
     pub(crate) fn load(&self, queries: &[Query]) -> Result<Knowledge, Failure> {
         let mut knowledge = Knowledge::new();
@@ -133,8 +138,15 @@ pub(crate) struct Job {
 }
 
 impl StreamFlags {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.streams.iter().map(|stream| stream.path.as_path())
+    }
+
     pub(crate) fn job(&self, paths: &[PathBuf]) -> Result<Job, Failure> {
-        let texts = paths.iter().map(|path| read_text(path)).collect::<Result<Vec<_>, _>>()?;
+        self.job_of(paths.iter().map(|path| read_text(path)).collect::<Result<_, _>>()?)
+    }
+
+    pub(crate) fn job_of(&self, texts: Vec<(QueryParser, String)>) -> Result<Job, Failure> {
         let mut queries = texts.iter().map(|(parser, text)| parser.parse(text)).collect::<Vec<_>>();
         // Plain SPARQL may be valid only on a stream, as when it asks for times.
         for (query, (parser, text)) in queries.iter_mut().zip(&texts).filter(|(query, _)| query.is_err() && !self.streams.is_empty()) {

@@ -28,6 +28,8 @@ const SERVICES: u32 = 2000;
 pub enum Workload {
     /// Observations of five triples from 10,000 sensors in 1,000 rooms of 20 buildings.
     Sensors,
+    /// The same, but one sensor makes half of all observations.
+    SkewedSensors,
     /// Posts and transitive agreements among 200,000 users in circles of 25.
     Social,
     /// Alarms from a tree of 1,365 classes, on 5,000 nodes that carry 2,000 services.
@@ -122,7 +124,7 @@ impl Workload {
 
     fn ontology(self) -> String {
         match self {
-            Self::Sensors => QUANTITIES.map(|name| format!(":{name}Observation rdfs:subClassOf sosa:Observation .\n")).concat(),
+            Self::Sensors | Self::SkewedSensors => QUANTITIES.map(|name| format!(":{name}Observation rdfs:subClassOf sosa:Observation .\n")).concat(),
             Self::Social => ":agreesWith a owl:TransitiveProperty .\n".into(),
             Self::Telecom => (1..ALARM_CLASSES)
                 .map(|class| format!(":Alarm{class} rdfs:subClassOf :Alarm{} .\n", (class - 1) / 4))
@@ -133,7 +135,7 @@ impl Workload {
 
     fn data(self, random: &mut Random) -> String {
         match self {
-            Self::Sensors => (0..SENSORS)
+            Self::Sensors | Self::SkewedSensors => (0..SENSORS)
                 .map(|sensor| format!(":sensor{sensor} :inRoom :room{} .\n", sensor % ROOMS))
                 .chain((0..ROOMS).map(|room| format!(":room{room} :inBuilding :building{} .\n", room % BUILDINGS)))
                 .collect(),
@@ -149,8 +151,9 @@ impl Workload {
 
     fn event(self, number: u64, time: &str, random: &mut Random) -> Vec<String> {
         match self {
-            Self::Sensors => {
-                let sensor = random.random_range(0..SENSORS);
+            Self::Sensors | Self::SkewedSensors => {
+                let is_hot = self == Self::SkewedSensors && random.random_bool(0.5);
+                let sensor = if is_hot { 0 } else { random.random_range(0..SENSORS) };
                 let quantity = QUANTITIES[(sensor / ROOMS) as usize % QUANTITIES.len()];
                 let value = format!("{}.{}", random.random_range(0..1000), random.random_range(1..10));
                 vec![

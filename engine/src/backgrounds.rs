@@ -7,7 +7,7 @@ use tripletide_model::{Term, Triple};
 use tripletide_operators::Stored;
 use tripletide_operators::reason::{Background, Delta};
 use tripletide_queries::Query;
-use tripletide_queries::rules::Entailment;
+use tripletide_queries::rules::{Entailment, contradiction};
 
 use crate::{Change, Contradiction, Error, Knowledge, Notice, Part};
 
@@ -195,7 +195,7 @@ impl Backgrounds {
         if effect.changed_rules {
             self.tell_warnings();
         }
-        let contradiction = tripletide_queries::rules::contradiction();
+        let contradiction = contradiction();
         for (view, _) in effect.deltas.iter().filter(|(_, delta)| delta.gained.relation(&contradiction).is_some()) {
             self.tell_contradictions(view);
         }

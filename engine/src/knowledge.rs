@@ -112,11 +112,17 @@ impl Knowledge {
         })
     }
 
-    /// Axioms outside OWL 2 RL, and imports that have not been supplied.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        if self.entailment() != Entailment::OwlRl {
-            return Vec::new();
-        }
+        if self.entailment() == Entailment::OwlRl { [self.missing_imports(), self.outside_profile()].concat() } else { Vec::new() }
+    }
+
+    /// A description of each axiom that is outside OWL 2 RL.
+    pub fn outside_profile(&self) -> Vec<String> {
+        self.graphs.values().flat_map(outside_profile).collect()
+    }
+
+    /// A description of each `owl:imports` whose ontology has not been loaded.
+    pub fn missing_imports(&self) -> Vec<String> {
         let [imports, version, is_a, ontology] = ["owl:imports", "owl:versionIRI", "rdf:type", "owl:Ontology"].map(expand);
         let is_supplied = |name: &Term| {
             let declares = |graph: &Graph| {
@@ -131,6 +137,6 @@ impl Knowledge {
             .collect();
         missing.sort();
         missing.dedup();
-        missing.into_iter().chain(self.graphs.values().flat_map(outside_profile)).collect()
+        missing
     }
 }

@@ -37,6 +37,7 @@ mod knowledge;
 mod measure;
 mod network;
 mod notice;
+mod proof;
 mod replay;
 mod reporter;
 mod sequencer;
@@ -50,8 +51,10 @@ pub use engine::{Engine, EngineOptions, Pushed};
 pub use error::Error;
 pub use knowledge::{Change, Knowledge, Part};
 pub use measure::Measurement;
+pub use network::check_network;
 pub use notice::{Contradiction, Notice};
 pub use oxrdf;
+pub use proof::{Basis, Expiry, Proof, Question, Step};
 pub use replay::{Output, Replay, ReplayOptions, Summary};
 pub use subscription::Subscription;
 pub use tripletide_datasets::{

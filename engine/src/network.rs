@@ -4,6 +4,11 @@ use foldhash::HashMap;
 use tripletide_model::Form;
 use tripletide_queries::{Query, QueryError};
 
+/// Refuses queries that read each other's output in a cycle.
+pub fn check_network(queries: &[Query]) -> Result<(), QueryError> {
+    producers_first(&queries.iter().collect::<Vec<_>>()).map(drop)
+}
+
 /// The positions of the queries, with each after those whose output it reads and otherwise as given.
 pub(crate) fn producers_first(queries: &[&Query]) -> Result<Vec<usize>, QueryError> {
     let mut named: HashMap<&str, Vec<usize>> = HashMap::default();

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use tripletide_model::vocabulary::abbreviate;
-use tripletide_model::{Timestamp, Triple};
+use tripletide_model::{Timestamp, Triple, compare_rows};
 use tripletide_operators::reason::Derivation;
+use tripletide_queries::rules::as_shown;
 
 /// Something to tell the user.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,8 +32,8 @@ pub struct Contradiction {
 
 impl Contradiction {
     pub(crate) fn new(time: Option<Timestamp>, Derivation { rule, premises }: &Derivation) -> Self {
-        let mut facts: Vec<_> = premises.iter().map(|(fact, _)| tripletide_queries::rules::as_shown(fact)).collect();
-        facts.sort_by(|a, b| tripletide_model::compare_rows(a, b));
+        let mut facts: Vec<_> = premises.iter().map(|(fact, _)| as_shown(fact)).collect();
+        facts.sort_by(|a, b| compare_rows(a, b));
         facts.dedup();
         Self { time, rule: rule.name.to_string(), facts, axioms: rule.axioms.clone() }
     }

@@ -243,6 +243,13 @@ impl Query {
         self.reads_equalities
     }
 
+    /// The constants of its triple pattern, if it has just one.
+    pub fn only_pattern(&self) -> Option<[Option<Term>; 3]> {
+        let plan = self.plan(&Catalog::default()).ok()?;
+        let [only] = plan.patterns().collect::<Vec<_>>()[..] else { return None };
+        Some(only.atom.each_ref().map(|slot| slot.constant().cloned()))
+    }
+
     /// The full IRI for `<relative>`, `relative` or `prefix:name`, as this query would read it.
     pub fn resolve(&self, name: &str) -> String {
         let prologue = &self.parsed.prologue;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use oxrdfio::RdfFormat;
+use oxrdfio::{RdfFormat, RdfParser};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use crate::error::{DataError, Fault};
@@ -104,6 +104,17 @@ impl Input {
             let line = memchr::memchr_iter(b'\n', valid).count() as u64 + 1;
             Fault::at(line, "the text is not UTF-8: save it in that encoding").within(&name)
         })
+    }
+
+    /// The prefixes that the input declares before its first statement, each with its colon.
+    pub fn prefixes(self) -> Vec<(String, String)> {
+        let (format, base_iri) = (self.format().unwrap_or(RdfFormat::TriG), self.base_iri());
+        let (Ok(parser), Ok(bytes)) = (RdfParser::from_format(format).with_base_iri(base_iri), self.decode()) else { return Vec::new() };
+        let mut parser = parser.for_reader(bytes);
+        parser.next();
+        let mut prefixes: Vec<_> = parser.prefixes().map(|(prefix, iri)| (format!("{prefix}:"), iri.to_owned())).collect();
+        prefixes.sort();
+        prefixes
     }
 
     pub(super) fn format(&self) -> Option<RdfFormat> {

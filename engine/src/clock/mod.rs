@@ -14,7 +14,7 @@ use tripletide_queries::plan::Plan;
 use tripletide_queries::{Extent, Query};
 
 pub(crate) use self::schedule::{Schedule, bounds};
-use self::window::WindowClock;
+pub(crate) use self::window::WindowClock;
 use crate::watermark::{END, START};
 
 /// How many closes one advance makes before it lets them be evaluated.

@@ -13,7 +13,7 @@ use crate::watermark::START;
 
 type Entry = (Arc<Event>, Expiration);
 
-pub(super) struct WindowClock {
+pub(crate) struct WindowClock {
     pub extent: Extent,
     /// The events that have not entered: by the close at which they will, or in a count window by time.
     waiting: Agenda<Timestamp, Entry>,
@@ -39,12 +39,12 @@ struct Counter {
 }
 
 impl WindowClock {
-    pub(super) fn new(extent: Extent, keeps_events: bool) -> Self {
+    pub(crate) fn new(extent: Extent, keeps_events: bool) -> Self {
         Self { extent, waiting: Agenda::default(), ready: Vec::new(), held: Agenda::default(), keeps_events, counter: Counter::default() }
     }
 
     /// The window's first close at or after `time`.
-    pub(super) fn close_from(&self, time: Timestamp) -> Timestamp {
+    pub(crate) fn close_from(&self, time: Timestamp) -> Timestamp {
         step(self.extent).map_or(time, |step| time.ceil(step))
     }
 
@@ -58,7 +58,7 @@ impl WindowClock {
     }
 
     /// Takes an event, and says whether it belongs in a close that is no later than `done`.
-    pub(super) fn push(&mut self, event: &Arc<Event>, done: Option<Timestamp>) -> bool {
+    pub(crate) fn push(&mut self, event: &Arc<Event>, done: Option<Timestamp>) -> bool {
         match self.extent {
             Extent::Time { .. } | Extent::Now => {
                 let (entry, expiration) = self.stay(event.time);
@@ -88,7 +88,7 @@ impl WindowClock {
     }
 
     /// Counts the events whose turn is certain.
-    pub(super) fn count(&mut self, watermark: Timestamp, done: Option<Timestamp>) {
+    pub(crate) fn count(&mut self, watermark: Timestamp, done: Option<Timestamp>) {
         let Extent::Count { size, step, .. } = self.extent else { return };
         let counter = &mut self.counter;
         while let Some((_, (event, _))) = self.waiting.pop_due(&watermark) {
@@ -123,7 +123,7 @@ impl WindowClock {
     }
 
     /// Moves on to `time`. A count window takes one step, unless it must `catch_up`.
-    pub(super) fn close(&mut self, time: Timestamp, catch_up: bool) -> WindowChange {
+    pub(crate) fn close(&mut self, time: Timestamp, catch_up: bool) -> WindowChange {
         let mut entering = mem::take(&mut self.ready);
         let horizon = if self.extent.is_timed() {
             entering.extend(std::iter::from_fn(|| self.waiting.pop_due(&time)).map(|(_, entry)| entry));

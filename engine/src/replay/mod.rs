@@ -3,6 +3,7 @@
 mod driver;
 mod source;
 mod unmatched;
+mod why;
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use tripletide_model::{Form, Report};
 use tripletide_queries::Query;
 
 use self::driver::{Message, Purpose};
-use crate::network::producers_first;
+use crate::network::check_network;
 use crate::workers::spawn;
 use crate::{Error, Knowledge, Notice};
 
@@ -141,7 +142,7 @@ impl Replay {
     }
 
     fn check_streams(&self) -> Result<(), Error> {
-        producers_first(&self.queries.iter().collect::<Vec<_>>())?;
+        check_network(&self.queries)?;
         let is_supplied = |stream: &str| self.streams.iter().any(|(name, _)| name == stream);
         let producer = |stream: &str| self.queries.iter().find(|query| query.name() == stream && query.heading().form == Form::Graph);
         for query in &self.queries {

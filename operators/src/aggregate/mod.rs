@@ -5,6 +5,7 @@
 //! when its last row leaves.
 
 mod accumulator;
+mod floating;
 mod sum;
 
 use foldhash::HashMap;

@@ -2,60 +2,9 @@
 
 use ethnum::I256;
 use tripletide_model::{Numeric, Term};
-use xsum::{Xsum, XsumSmall};
 
+use super::floating::FloatingSum;
 use crate::expression::{duration_of, seconds_in};
-
-/// A sum of doubles, rounded only when it is read.
-#[derive(Default)]
-struct FloatingSum {
-    finite: XsumSmall,
-    /// How many terms are NaN, infinity and minus infinity.
-    others: [isize; 3],
-}
-
-impl FloatingSum {
-    fn update(&mut self, value: f64, diff: isize) {
-        if value.is_finite() {
-            self.add_product(value, diff as f64);
-        } else {
-            self.others[if value.is_nan() { 0 } else { 1 + usize::from(value < 0.0) }] += diff;
-        }
-    }
-
-    /// Adds a product together with the error of rounding it.
-    fn add_product(&mut self, a: f64, b: f64) {
-        let product = a * b;
-        if b.abs() == 1.0 {
-            self.finite.add(product);
-        } else if product.is_finite() {
-            self.finite.add_list(&[product, a.mul_add(b, -product)]);
-        } else {
-            (0..b.abs() as u64).for_each(|_| self.finite.add(a * b.signum()));
-        }
-    }
-
-    /// The sum with `extra`, which is not kept.
-    fn total_with(&mut self, extra: f64) -> f64 {
-        match self.others.map(|count| count > 0) {
-            [true, _, _] | [_, true, true] => f64::NAN,
-            [_, true, _] => f64::INFINITY,
-            [_, _, true] => f64::NEG_INFINITY,
-            _ => {
-                self.finite.add(extra);
-                let total = self.finite.sum() + 0.0;
-                self.finite.add(-extra);
-                total
-            }
-        }
-    }
-
-    /// The sum as a double and what that leaves over.
-    fn parts(&mut self) -> [f64; 2] {
-        let high = self.total_with(0.0);
-        [high, if high.is_finite() { self.total_with(-high) } else { 0.0 }]
-    }
-}
 
 const DECIMAL: usize = 1;
 const FLOAT: usize = 2;
@@ -127,11 +76,7 @@ impl Spread {
     pub(super) fn update(&mut self, value: f64, diff: isize) {
         self.count += diff;
         self.values.update(value, diff);
-        let square = value * value;
-        self.squares.update(square, diff);
-        if square.is_finite() {
-            self.squares.update(value.mul_add(value, -square), diff);
-        }
+        self.squares.add_product(value, value, diff);
     }
 
     pub(super) fn variance(&mut self, population: bool) -> Option<f64> {
@@ -142,8 +87,8 @@ impl Spread {
             return Some(f64::NAN);
         }
         let mut spread = FloatingSum::default();
-        squares.into_iter().for_each(|part| spread.add_product(part, count));
-        sum.into_iter().for_each(|a| sum.into_iter().for_each(|b| spread.add_product(-a, b)));
+        squares.into_iter().for_each(|part| spread.update(part, self.count));
+        sum.into_iter().for_each(|a| sum.into_iter().for_each(|b| spread.add_product(a, b, -1)));
         Some(spread.total_with(0.0).max(0.0) / (count * degrees))
     }
 }

@@ -4,6 +4,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
 use tripletide_model::{Expiration, Graph, Term};
+use tripletide_queries::plan::Atom;
+use tripletide_queries::rules::Role;
 
 use super::Derivation;
 use super::compiled::{Compiled, Move, Rules};
@@ -101,12 +103,16 @@ impl Search<'_> {
         let mut head = [0, 1, 2].map(|position| value(&rule.head[position], frame));
         if rule.head[1].variable().is_some() {
             head[1] = self.rules.steps.get(head[1]).unwrap_or(head[1]);
+            // The steps of owl:sameAs connect a group as they are, and copying them would square it.
+            if rule.role == Role::Replacing && self.rules.is_equality(head[1]) {
+                return None;
+            }
         }
         head.iter().all(|term| term.is_bound()).then_some(head)
     }
 
     pub(super) fn derivation(&self, frame: &[&Term], support: Support) -> Derivation {
-        let premise = |(number, atom): (usize, &tripletide_queries::plan::Atom)| {
+        let premise = |(number, atom): (usize, &Atom)| {
             (atom.each_ref().map(|slot| value(slot, frame).clone()), support.own >> number & 1 == 1)
         };
         Derivation { rule: Arc::clone(&self.rule.rule), premises: self.rule.rule.body.atoms.iter().enumerate().map(premise).collect() }

@@ -129,7 +129,7 @@ impl Planner<'_> {
     }
 
     fn aggregate(&mut self, aggregate: &AggregateExpression, input: &mut NodeId, context: &Context) -> Result<Aggregate, Refusal> {
-        let (name, expression, distinct) = match aggregate {
+        let (name, expression, mut distinct) = match aggregate {
             AggregateExpression::FunctionCall { name, expr, distinct } => (name, expr, *distinct),
             AggregateExpression::CountSolutions { distinct } => {
                 let columns = self.nodes.columns(*input).iter().copied();
@@ -147,6 +147,7 @@ impl Planner<'_> {
             AggregateFunction::GroupConcat { separator } => (Aggregator::Concat(separator.clone().unwrap_or(" ".into())), None),
             AggregateFunction::Custom(name) => {
                 let (word, arguments) = own_aggregate(aggregate).unwrap_or((name.as_str(), &[]));
+                distinct = matches!(expression, Expression::FunctionCall(call, _) if call.to_string().ends_with(":distinct>"));
                 let (aggregator, arguments) = own_aggregator(word, arguments)?;
                 (aggregator, Some(arguments))
             }

@@ -114,12 +114,30 @@ pub enum Role {
     Subproperty,
     /// It turns the steps of a transitive property into paths.
     Closing,
-    /// It can derive nothing until two different names are known to be the same.
+    /// It says that a name is the same as itself, which is never a premise.
+    Reflexive,
+    /// It copies any fact to a name that is the same as its subject or its object.
+    Replacing,
+    /// It copies any fact to a property that is the same as its own.
+    Renaming,
+    /// It is some other rule that derives nothing until two different names are the same.
     Equality,
     /// It equates the members of a group, for which a link to the longest-lived one is enough.
     Spanning,
     /// It computes values from facts that those values lead to, and so might never stop.
     Inventing,
+}
+
+impl Role {
+    /// Whether it derives nothing until two different names are known to be the same.
+    pub fn needs_equality(self) -> bool {
+        matches!(self, Self::Replacing | Self::Renaming | Self::Equality)
+    }
+
+    /// Whether it derives the facts of a transitive property, rather than single steps.
+    fn closes(self) -> bool {
+        matches!(self, Self::Closing | Self::Reflexive)
+    }
 }
 
 impl Condition {

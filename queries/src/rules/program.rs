@@ -63,9 +63,9 @@ impl RuleSet {
     /// are not made, though they have all their effects.
     pub fn program(&self, with_equalities: bool) -> Program {
         let same_as = expand("owl:sameAs");
-        let makes_pairs = |rule: &Rule| rule.role == Role::Closing && rule.head[1].constant() == Some(&same_as);
+        let makes_pairs = |rule: &Rule| rule.role.closes() && rule.head[1].constant() == Some(&same_as);
         let reads_pairs = |rule: &Arc<Rule>| {
-            let is_standard = |rule: &Rule| rule.role == Role::Equality || makes_pairs(rule) || &*rule.name == "prp-refl";
+            let is_standard = |rule: &Rule| rule.role.needs_equality() || makes_pairs(rule);
             !is_standard(rule) && rule.atoms().any(|atom| atom[1].constant().is_none_or(|predicate| *predicate == same_as))
         };
         let with_equalities = with_equalities || self.rules.iter().any(reads_pairs);
@@ -75,7 +75,7 @@ impl RuleSet {
     /// The rules that can derive a match of an `observed` pattern or a contradiction. Those that
     /// need two names to be the same are left out unless `with_equality` is set.
     pub fn program_for(&self, observed: &[Atom], with_equality: bool, background: &Graph) -> Program {
-        let usable = self.rules.iter().enumerate().filter(|(_, rule)| with_equality || rule.role != Role::Equality);
+        let usable = self.rules.iter().enumerate().filter(|(_, rule)| with_equality || !rule.role.needs_equality());
         let producers: PatternIndex<usize> = usable.clone().map(|(number, rule)| (&rule.head, number)).collect();
         let of_any_predicate: Vec<_> = usable.filter(|(_, rule)| rule.head[1].variable().is_some()).map(|(number, _)| number).collect();
         let properties: HashMap<_, _> = self.steps.iter().map(|(property, step)| (step, property)).collect();
@@ -123,11 +123,15 @@ impl RuleSet {
     /// A rule for any predicate, as rules for just one.
     fn instances(&self, rule: &Arc<Rule>, predicate: Option<Term>, background: &Graph) -> Vec<Arc<Rule>> {
         let (Some(predicate), Some(variable)) = (predicate, rule.head[1].variable()) else { return vec![Arc::clone(rule)] };
+        // It would derive nothing, but would make every pair needed.
+        if rule.role == Role::Replacing && predicate == expand("owl:sameAs") {
+            return Vec::new();
+        }
         let fix = |rule: &Rule, fixed: Var, term: &Term| {
             rule.substitute(&|other| if other == fixed { Slot::Constant(term.clone()) } else { Slot::Variable(other) })
         };
         let rule = self.deriving_steps(fix(rule, variable, &predicate));
-        let ("eq-rep-p", Some(same), Some(alias)) = (&*rule.name, self.same(), rule.body.atoms.first().and_then(|atom| atom[0].variable())) else {
+        let (Role::Renaming, Some(same), Some(alias)) = (rule.role, self.same(), rule.body.atoms.first().and_then(|atom| atom[0].variable())) else {
             return vec![Arc::new(rule)];
         };
         // That two properties are the same is an axiom, so it is known before any event.
@@ -141,7 +145,7 @@ impl RuleSet {
 
     fn assemble(&self, rules: Vec<Arc<Rule>>, needs: Option<Vec<(Atom, Need)>>) -> Program {
         let mut strata = vec![Vec::new(); 1 + rules.iter().map(|rule| rule.stratum).max().unwrap_or(0)];
-        let replacements: Vec<_> = rules.iter().filter(|rule| rule.name.starts_with("eq-rep")).cloned().collect();
+        let replacements: Vec<_> = rules.iter().filter(|rule| matches!(rule.role, Role::Replacing | Role::Renaming)).cloned().collect();
         for rule in rules {
             strata[rule.stratum].push(rule);
         }

@@ -96,7 +96,7 @@ impl RuleSet {
     /// Whatever else derives a transitive property derives a single step of it.
     pub(super) fn deriving_steps(&self, mut rule: Rule) -> Rule {
         if let Some(step) = rule.head[1].constant().and_then(|property| self.steps.get(property))
-            && rule.role != Role::Closing
+            && !rule.role.closes()
         {
             rule.head[1] = Slot::Constant(step.clone());
         }

@@ -31,7 +31,7 @@ struct Readers<'a> {
 impl<'a> Readers<'a> {
     fn new(set: &'a RuleSet) -> Self {
         let mut index = PatternIndex::default();
-        for (number, rule) in set.rules.iter().enumerate().filter(|(_, rule)| rule.role != Role::Equality) {
+        for (number, rule) in set.rules.iter().enumerate().filter(|(_, rule)| !rule.role.needs_equality()) {
             for (position, atom) in rule.atoms().enumerate() {
                 index.insert(atom, (number, position >= rule.body.atoms.len()));
             }
@@ -41,7 +41,7 @@ impl<'a> Readers<'a> {
 
     fn of(&self, rule: usize) -> Vec<(usize, bool)> {
         let rule = &self.set.rules[rule];
-        if rule.head[1].constant() == Some(&self.same) || &*rule.name == "eq-ref" {
+        if rule.head[1].constant() == Some(&self.same) || rule.role == Role::Reflexive {
             return Vec::new();
         }
         let mut heads = vec![rule.head.clone()];

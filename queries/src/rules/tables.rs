@@ -87,9 +87,9 @@ scm-uni:  ?c owl:unionOf ?l, ?l has ?d | => ?d rdfs:subClassOf ?c
 /// many pairs of a large group are made only if something reads them.
 pub(super) const OWL_INSTANCES: &str = "
 eq-sym:   | ?x same ?y => ?y same ?x
-eq-rep-s Equality: | ?x same ?y, ?x ?p ?o => ?y ?p ?o
-eq-rep-p Equality: | ?p same ?q, ?s ?p ?o => ?s ?q ?o
-eq-rep-o Equality: | ?x same ?y, ?s ?p ?x => ?s ?p ?y
+eq-rep-s Replacing: | ?x same ?y, ?x ?p ?o => ?y ?p ?o
+eq-rep-p Renaming: | ?p same ?q, ?s ?p ?o => ?s ?q ?o
+eq-rep-o Replacing: | ?x same ?y, ?s ?p ?x => ?s ?p ?y
 eq-diff1: | ?x owl:differentFrom ?x => false
 prp-dom:  ?p rdfs:domain ?c | ?x ?p ?y => ?x a ?c
 prp-rng:  ?p rdfs:range ?c | ?x ?p ?y => ?y a ?c
@@ -141,6 +141,6 @@ dt-diff Equality: | ?x literal: ?v, ?y literal: ?w, ?v differs ?w, ?x is node, ?
 
 /// The rules that make every pair of equal names, which only a reader of `owl:sameAs` needs.
 pub(super) const OWL_EQUALITIES: &str = "
-eq-ref Closing: | ?s ?p ?o => ?s owl:sameAs ?s, ?p owl:sameAs ?p
-eq-ref Closing: | ?s ?p ?o, ?o is node => ?o owl:sameAs ?o
+eq-ref Reflexive: | ?s ?p ?o => ?s owl:sameAs ?s, ?p owl:sameAs ?p
+eq-ref Reflexive: | ?s ?p ?o, ?o is node => ?o owl:sameAs ?o
 ";

@@ -62,7 +62,7 @@ pub(super) fn read(table: &'static str) -> Vec<Template> {
         let (schema, rest) = rest.split_once('|')?;
         let (body, head) = rest.split_once("=>")?;
         let (name, role) = label.split_once(' ').unwrap_or((label, "Plain"));
-        let roles = [Role::Plain, Role::Subclass, Role::Subproperty, Role::Closing, Role::Equality, Role::Spanning];
+        let roles = [Role::Plain, Role::Subclass, Role::Subproperty, Role::Reflexive, Role::Replacing, Role::Renaming, Role::Equality, Role::Spanning];
         let role = roles.into_iter().find(|known| format!("{known:?}") == role)?;
 
         let mut reader = Reader::default();

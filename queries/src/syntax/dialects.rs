@@ -249,12 +249,12 @@ impl<'a> Rewriter<'a, '_> {
         Ok(())
     }
 
-    /// spargebra's aggregates take one argument, so ours are passed theirs inside a call.
+    /// spargebra's custom aggregates take one argument and no `DISTINCT`, so both go inside a call.
     fn aggregate(&mut self, keyword: &Token<'a>, word: &str) -> Result<(), Problem> {
         let close = self.closing(self.next, "(", ")").ok_or_else(|| self.expected("arguments in brackets"))?;
         self.next += 1;
-        let distinct = if self.eat(&["DISTINCT"]) { "DISTINCT " } else { "" };
-        self.replace_from(keyword, format!("<{EXTENSION}{word}>({distinct}<{EXTENSION}arguments>("));
+        let call = if self.eat(&["DISTINCT"]) { "distinct" } else { "all" };
+        self.replace_from(keyword, format!("<{EXTENSION}{word}>(<{EXTENSION}{call}>("));
         self.rewritten.sparql.replace(self.tokens[close].span(), "))");
         Ok(())
     }

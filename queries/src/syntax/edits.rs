@@ -5,6 +5,7 @@ use std::ops::Range;
 use oxrdf::NamedNode;
 use spargebra::{SparqlParser, SparqlSyntaxError};
 
+use super::diagnosis::diagnose;
 use super::prologue::Prologue;
 use super::tokens::tokenize;
 use crate::error::Problem;
@@ -35,7 +36,7 @@ impl<'a> Edited<'a> {
     pub(crate) fn parse<T>(
         &self,
         prologue: &Prologue,
-        parse: impl FnOnce(SparqlParser, &str) -> Result<T, SparqlSyntaxError>,
+        parse: impl Fn(SparqlParser, &str) -> Result<T, SparqlSyntaxError>,
     ) -> Result<T, Problem> {
         let unusable = |error| Problem::new(self.part.start..self.part.start, error);
         let mut parser = SparqlParser::new().with_base_iri(prologue.base.as_str()).map_err(unusable)?;
@@ -46,7 +47,10 @@ impl<'a> Edited<'a> {
             parser = parser.with_custom_aggregate_function(NamedNode::new_unchecked(format!("{EXTENSION}{keyword}")));
         }
         let text = self.text();
-        parse(parser, &text).map_err(|error| self.explain(&text, &error.to_string()))
+        parse(parser.clone(), &text).map_err(|_| {
+            let (offset, message) = diagnose(&text, |text| Some(parse(parser.clone(), text).err()?.to_string()));
+            self.problem_at(self.original_offset(offset), message)
+        })
     }
 
     fn text(&self) -> String {
@@ -72,38 +76,18 @@ impl<'a> Edited<'a> {
         position + remaining
     }
 
-    /// spargebra gives only text: `error at LINE:COLUMN: expected one of A, B`.
-    fn explain(&self, text: &str, error: &str) -> Problem {
-        let parsed = error.strip_prefix("error at ").and_then(|rest| {
-            let (place, expected) = rest.split_once(": expected ")?;
-            let (line, column) = place.split_once(':')?;
-            let line_start: usize = text.split_inclusive('\n').take(line.parse::<usize>().ok()? - 1).map(str::len).sum();
-            let columns = text[line_start..].chars().take(column.parse::<usize>().ok()? - 1);
-            Some((line_start + columns.map(char::len_utf8).sum::<usize>(), expected.trim_start_matches("one of ")))
-        });
-        let Some((offset, expected)) = parsed else { return Problem::new(self.part.start..self.part.start, error) };
-
-        // The parser reports how far it got, which can be past the start of the token at fault.
-        let offset = self.original_offset(offset);
+    fn problem_at(&self, offset: usize, rule: Option<String>) -> Problem {
         let tokens = tokenize(&self.original[..self.part.end]);
-        let reached = tokens.partition_point(|token| token.end() < offset);
-        let overran = |index: usize| tokens[index].end() == offset && !expected.contains("':'") && !expected.contains("\":\"");
-        let culprit = tokens.get(reached + usize::from(reached < tokens.len() && overran(reached)));
-        let end = tokens.last().map_or(0, |token| token.end());
-        let span = culprit.map_or(end..end, |token| token.span());
-
-        let is_sentence = |item: &&str| item.contains(' ') && item.starts_with(|c: char| c.is_ascii_uppercase());
-        match (expected.split(", ").filter(is_sentence).find(|item| !item.contains("failed")), culprit) {
+        let reached = tokens.partition_point(|token| token.end() <= offset);
+        let span = tokens.get(reached).map_or(self.part.end..self.part.end, |token| token.span());
+        match (rule, tokens.get(reached)) {
             (Some(rule), _) if rule.contains("variable that is unbound") => {
-                let select = tokens[..reached].iter().rfind(|token| token.is("SELECT")).map_or(span, |t| t.span());
+                let select = tokens[..reached].iter().rfind(|token| token.is("SELECT")).map_or(span, |token| token.span());
                 Problem::new(select, "SELECT has a variable that is neither grouped nor aggregated")
                     .advise("add it to GROUP BY, or wrap it in an aggregate such as SAMPLE")
             }
             (Some(rule), _) => Problem::new(span, rule),
-            (None, Some(token)) => {
-                let shown: String = token.text.chars().take(60).collect();
-                Problem::new(span, format!("syntax error at `{shown}`"))
-            }
+            (None, Some(token)) => Problem::new(span, format!("syntax error at `{}`", token.text.chars().take(60).collect::<String>())),
             (None, None) => Problem::new(span, "syntax error: the text ends too soon"),
         }
     }

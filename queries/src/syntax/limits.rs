@@ -4,47 +4,49 @@ use std::thread;
 
 use super::tokens::{Kind, Token};
 use crate::error::Problem;
+use crate::functions::AGGREGATE_KEYWORDS;
 
 /// The most bytes in a query or a file of rules.
 pub const LONGEST_QUERY: usize = 16 << 20;
 const DEEPEST_NESTING: usize = 128;
 /// Each of these can add a level to the syntax tree, however flat the text is.
 const MOST_OPERATORS: usize = 2000;
-/// The parser tries `GROUP_CONCAT`'s argument twice.
-const DEEPEST_GROUP_CONCAT: usize = 4;
+const MOST_MENTIONS: usize = 10_000;
+/// The parser tries the argument of some aggregates twice.
+const DEEPEST_AGGREGATE: usize = 4;
 
 /// Gives the number of operators, which bounds the depth of the syntax tree.
 pub(crate) fn check_limits(tokens: &[Token<'_>]) -> Result<usize, Problem> {
     let mut open: Vec<bool> = Vec::new();
-    let mut operators = 0;
+    let (mut operators, mut mentions) = (0, 0);
     let mut in_values = false;
     for (index, token) in tokens.iter().enumerate() {
         let refuse = |what: String| Err(Problem::new(token.span(), format!("the query {what}")));
         let before = index.checked_sub(1).map(|before| &tokens[before]);
         in_values = token.is("VALUES") || in_values && !token.is("}");
         if token.is_any(&["(", "[", "{"]) {
-            open.push(before.is_some_and(|before| before.is("GROUP_CONCAT")));
+            open.push(before.is_some_and(|before| before.is("GROUP_CONCAT") || before.is_any(&AGGREGATE_KEYWORDS)));
             if open.len() > DEEPEST_NESTING {
                 return refuse(format!("nests brackets deeper than the limit of {DEEPEST_NESTING}"));
             }
-            if open.iter().filter(|is_concat| **is_concat).count() > DEEPEST_GROUP_CONCAT {
-                return refuse(format!("nests GROUP_CONCAT deeper than the limit of {DEEPEST_GROUP_CONCAT}"));
+            if open.iter().filter(|is_aggregate| **is_aggregate).count() > DEEPEST_AGGREGATE {
+                return refuse(format!("nests aggregates deeper than the limit of {DEEPEST_AGGREGATE}"));
             }
         } else if token.is_any(&[")", "]", "}"]) {
             open.pop();
         }
         let is_sign = token.is_any(&["+", "-"]) && before.is_some_and(|before| before.is_any(&["(", ","]));
-        let is_operator = match token.kind {
-            Kind::Punctuation => token.is_any(&["{", "||", "&&", "|", "/", "*", "+", "-", "!", "?", "^"]),
-            Kind::Word => token.is_any(&["FILTER", "AS"]),
-            _ => false,
-        };
+        let is_operator = token.is_any(&["(", "{", "||", "&&", "|", "/", "*", "+", "-", "!", "?", "^"]);
         operators += usize::from(is_operator && !is_sign && (!in_values || token.is("{")));
+        mentions += usize::from(token.kind == Kind::Variable);
+        if mentions > MOST_MENTIONS {
+            return refuse(format!("mentions variables more often than the limit of {MOST_MENTIONS}"));
+        }
         if operators > MOST_OPERATORS {
-            return refuse(format!("has more operators and groups than the limit of {MOST_OPERATORS}"));
+            return refuse(format!("has more operators and brackets than the limit of {MOST_OPERATORS}"));
         }
     }
-    Ok(operators + tokens.iter().filter(|token| token.is_any(&["(", "["])).count().min(DEEPEST_NESTING))
+    Ok(operators + tokens.iter().filter(|token| token.is("[")).count().min(DEEPEST_NESTING))
 }
 
 /// Runs recursive work on a stack that a query of this size cannot overflow, whatever the caller's.

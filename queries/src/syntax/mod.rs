@@ -4,6 +4,7 @@
 //! users cannot write, and extra keywords become function IRIs. A map of offsets leads errors back
 //! to the text that the user wrote.
 
+mod diagnosis;
 mod dialects;
 mod edits;
 mod limits;

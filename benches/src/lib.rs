@@ -1,1 +1,0 @@
-//! Baselines, and the harness that times Tripletide against them.

@@ -1,0 +1,63 @@
+//! Times Tripletide against its baselines, and prints the tables of `docs/performance.md`.
+
+mod closure;
+mod expiration;
+mod parse;
+mod reevaluate;
+mod streams;
+mod trial;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Times Tripletide against its baselines.
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// The six workloads, against Parse and Re-evaluate
+    Headline(streams::Settings),
+    /// How cost grows with the range and with the length of the stream
+    Scaling(streams::Settings),
+    /// Each family of operators, sliding and tumbling, against Re-evaluate
+    Operators(streams::Settings),
+    /// Axioms that no query can observe, and enrichment
+    Pruning(streams::Settings),
+    /// Expiration times, against differential's retractions and recomputing
+    Expiration {
+        /// Where to write the plot
+        #[arg(long)]
+        plot: Option<PathBuf>,
+    },
+    /// Closing LUBM and Brick, against reasonable, and changing LUBM afterwards
+    Closure {
+        /// The folder with lubm/ and brick/
+        suites: PathBuf,
+    },
+    /// Runs one trial in this process, so that its peak memory is its own
+    #[command(hide = true)]
+    Trial { description: String },
+}
+
+fn main() -> Result<()> {
+    match Arguments::parse().command {
+        Command::Headline(settings) => streams::headline(&settings),
+        Command::Scaling(settings) => streams::scaling(&settings),
+        Command::Operators(settings) => streams::operators(&settings),
+        Command::Pruning(settings) => streams::pruning(&settings),
+        Command::Expiration { plot } => expiration::run(plot.as_deref()),
+        Command::Closure { suites } => closure::run(&suites),
+        Command::Trial { description } => trial::serve(&description),
+    }
+}
+
+/// Starts a Markdown table.
+fn print_heading(columns: &[&str]) {
+    println!("| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}

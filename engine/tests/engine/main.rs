@@ -1,0 +1,13 @@
+//! The library, through its public interface. One binary, because each links the whole engine.
+
+mod aggregates;
+mod dialects;
+mod embedding;
+mod files;
+mod limits;
+mod property;
+mod reasoning;
+mod rules;
+mod sequences;
+mod support;
+mod windows;
