@@ -17,8 +17,11 @@ const CHANGED: usize = 100;
 
 pub(crate) fn run(suites: &Path) -> Result<()> {
     let brick = [read(suites, "brick/Brick.ttl", 0)?, read(suites, "brick/soda_hall.ttl", 1)?].concat();
-    let (ontology, university) = (read(suites, "lubm/univ-bench.ttl", 0)?, read(suites, "lubm/lubm-1-0.nt.gz", 1)?);
-    let copies = (0..UNIVERSITIES).flat_map(|copy| university.iter().map(move |triple| triple.each_ref().map(|term| renamed(term, copy))));
+    let (ontology, university) =
+        (read(suites, "lubm/univ-bench.ttl", 0)?, read(suites, "lubm/lubm-1-0.nt.gz", 1)?);
+    let copies = (0..UNIVERSITIES).flat_map(|copy| {
+        university.iter().map(move |triple| triple.each_ref().map(|term| renamed(term, copy)))
+    });
     let lubm: Vec<_> = copies.chain(ontology.iter().cloned()).collect();
 
     print_heading(&["Closure", "Triples", "Tripletide", "`reasonable`", "Speed-up"]);
@@ -36,13 +39,18 @@ pub(crate) fn run(suites: &Path) -> Result<()> {
     for run in 0..=RUNS {
         let triples = lubm.iter().skip(run).step_by(lubm.len() / CHANGED).take(CHANGED);
         let triples: Vec<_> = triples.map(|triple| (Part::Default, triple.clone())).collect();
-        let changes = [Change { delete: triples.clone(), ..Change::default() }, Change { insert: triples, ..Change::default() }];
+        let changes = [
+            Change { delete: triples.clone(), ..Change::default() },
+            Change { insert: triples, ..Change::default() },
+        ];
         for (change, times) in changes.into_iter().zip(&mut times) {
             times.push(seconds(|| Ok(engine.update(change)?))?);
         }
     }
     let [deletions, insertions] = times;
-    for (name, time) in [("First deletion", deletions[0]), ("Deletion", median(deletions)), ("Insertion", median(insertions))] {
+    for (name, time) in
+        [("First deletion", deletions[0]), ("Deletion", median(deletions)), ("Insertion", median(insertions))]
+    {
         println!("| {name} | {:.2} ms | {:.2}% |", time * 1e3, 100.0 * time / closing);
     }
     Ok(())
@@ -50,7 +58,9 @@ pub(crate) fn run(suites: &Path) -> Result<()> {
 
 fn read(suites: &Path, file: &str, scope: usize) -> Result<Vec<Triple>> {
     let mut triples = Vec::new();
-    tripletide_datasets::read_quads(Input::file(suites.join(file))?, scope, |_, triple| triples.push(triple.clone()))?;
+    tripletide_datasets::read_quads(Input::file(suites.join(file))?, scope, |_, triple| {
+        triples.push(triple.clone())
+    })?;
     Ok(triples)
 }
 
@@ -80,7 +90,12 @@ fn compare(name: &str, triples: &[Triple]) -> Result<f64> {
         oxrdf::Triple::from_terms(subject?, predicate?, object?).ok()
     };
     let theirs: Vec<_> = triples.iter().map(convert).collect::<Option<_>>().context("a triple is not RDF")?;
-    let theory = Theory { entailment: Entailment::OwlRl, rules: Arc::default(), with_equalities: false, keeps_journal: false };
+    let theory = Theory {
+        entailment: Entailment::OwlRl,
+        rules: Arc::default(),
+        with_equalities: false,
+        keeps_journal: false,
+    };
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..RUNS {
         times[0].push(seconds(|| Ok(Background::close(triples.iter().cloned().collect(), theory.clone())?))?);
@@ -93,6 +108,12 @@ fn compare(name: &str, triples: &[Triple]) -> Result<f64> {
         })?);
     }
     let [ours, theirs] = times.map(median);
-    println!("| {name} | {} | {:.0} ms | {:.0} ms | {:.1}x |", triples.len(), ours * 1e3, theirs * 1e3, theirs / ours);
+    println!(
+        "| {name} | {} | {:.0} ms | {:.0} ms | {:.1}x |",
+        triples.len(),
+        ours * 1e3,
+        theirs * 1e3,
+        theirs / ours
+    );
     Ok(ours)
 }

@@ -23,8 +23,11 @@ const WINDOW: usize = 150_000;
 const PERCENTAGES: [usize; 7] = [1, 2, 5, 10, 20, 50, 100];
 /// The slides that are timed, once the window is full.
 const SLIDES: usize = 4;
-const METHODS: [(&str, Method, RGBColor); 3] =
-    [("Expiration times", with_expirations, BLUE), ("Recomputing", from_scratch, BLACK), ("Retractions", with_retractions, RED)];
+const METHODS: [(&str, Method, RGBColor); 3] = [
+    ("Expiration times", with_expirations, BLUE),
+    ("Recomputing", from_scratch, BLACK),
+    ("Retractions", with_retractions, RED),
+];
 
 /// Takes the triples of each slide, and how many slides a window holds. Gives the milliseconds that
 /// a slide takes, and the size of the last closure.
@@ -32,19 +35,47 @@ type Method = fn(&[Vec<Triple>], usize) -> Result<(f64, isize)>;
 
 pub(crate) fn run(plot: Option<&Path>) -> Result<()> {
     let directory = tempfile::tempdir()?;
-    let files = Workload::Social.generate(Scale { events: (WINDOW * (1 + SLIDES)) as u64, rate: 1000, seed: 1 }, directory.path())?;
+    let files = Workload::Social
+        .generate(Scale { events: (WINDOW * (1 + SLIDES)) as u64, rate: 1000, seed: 1 }, directory.path())?;
     let events = EventReader::new(Input::file(files.stream)?, &ReadOptions::default()).read_to_end()?;
     let property = agrees_with();
 
-    print_heading(&["Share that changes", METHODS[0].0, METHODS[1].0, METHODS[2].0, "Against recomputing", "Against retractions"]);
+    print_heading(&[
+        "Share that changes",
+        METHODS[0].0,
+        METHODS[1].0,
+        METHODS[2].0,
+        "Against recomputing",
+        "Against retractions",
+    ]);
     let mut times = Vec::new();
     for percentage in PERCENTAGES {
-        let agreements = |events: &[tripletide::Event]| events.iter().flat_map(|event| &event.triples).filter(|triple| triple[1] == property).cloned().collect();
-        let slides: Vec<Vec<Triple>> = events.chunks(WINDOW * percentage / 100).take(100 / percentage + SLIDES).map(agreements).collect();
-        let [ours, recomputing, retractions] = METHODS.map(|(_, method, _)| method(&slides, 100 / percentage));
-        let [(ours, facts), (recomputing, recomputed), (retractions, retracted)] = [ours?, recomputing?, retractions?];
-        ensure!(facts == recomputed && facts == retracted, "the closures differ: {facts}, {recomputed} and {retracted} facts");
-        println!("| {percentage}% | {ours:.1} ms | {recomputing:.1} ms | {retractions:.1} ms | {:.1}x | {:.1}x |", recomputing / ours, retractions / ours);
+        let agreements = |events: &[tripletide::Event]| {
+            events
+                .iter()
+                .flat_map(|event| &event.triples)
+                .filter(|triple| triple[1] == property)
+                .cloned()
+                .collect()
+        };
+        let slides: Vec<Vec<Triple>> = events
+            .chunks(WINDOW * percentage / 100)
+            .take(100 / percentage + SLIDES)
+            .map(agreements)
+            .collect();
+        let [ours, recomputing, retractions] =
+            METHODS.map(|(_, method, _)| method(&slides, 100 / percentage));
+        let [(ours, facts), (recomputing, recomputed), (retractions, retracted)] =
+            [ours?, recomputing?, retractions?];
+        ensure!(
+            facts == recomputed && facts == retracted,
+            "the closures differ: {facts}, {recomputed} and {retracted} facts"
+        );
+        println!(
+            "| {percentage}% | {ours:.1} ms | {recomputing:.1} ms | {retractions:.1} ms | {:.1}x | {:.1}x |",
+            recomputing / ours,
+            retractions / ours
+        );
         times.push([ours, recomputing, retractions]);
     }
     plot.map_or(Ok(()), |path| draw(path, &times))
@@ -56,7 +87,12 @@ fn agrees_with() -> Term {
 
 fn close(triples: impl Iterator<Item = Triple>) -> Result<Background> {
     let axiom = [agrees_with(), expand("rdf:type"), expand("owl:TransitiveProperty")];
-    let theory = Theory { entailment: Entailment::OwlRl, rules: Arc::default(), with_equalities: false, keeps_journal: false };
+    let theory = Theory {
+        entailment: Entailment::OwlRl,
+        rules: Arc::default(),
+        with_equalities: false,
+        keeps_journal: false,
+    };
     Ok(Background::close(triples.chain([axiom]).collect::<Graph>(), theory)?)
 }
 
@@ -71,7 +107,7 @@ fn time_slides(slides: usize, to_a_window: usize, mut slide: impl FnMut(usize) -
 fn with_expirations(slides: &[Vec<Triple>], to_a_window: usize) -> Result<(f64, isize)> {
     let schema = close(std::iter::empty())?;
     let observed = [Slot::Variable(Var(0)), Slot::Constant(agrees_with()), Slot::Variable(Var(1))];
-    let programs = Programs::new(Arc::clone(schema.rule_set()), schema.graph().clone(), vec![observed]);
+    let programs = Programs::new(Arc::clone(schema.rule_set()), schema.graph().clone(), &[observed.into()]);
     let mut reasoner = Reasoner::new(Arc::new(programs), Share::ALL, false);
     let mut facts = 0;
     let time = time_slides(slides.len(), to_a_window, |slide| {
@@ -88,7 +124,11 @@ fn from_scratch(slides: &[Vec<Triple>], to_a_window: usize) -> Result<(f64, isiz
     let time = time_slides(slides.len(), to_a_window, |slide| {
         if slide >= to_a_window {
             let closure = close(slides[slide + 1 - to_a_window..=slide].iter().flatten().cloned())?;
-            facts = closure.graph().read().relation(&agrees_with()).map_or(0, |relation| relation.triples() as isize);
+            facts = closure
+                .graph()
+                .read()
+                .relation(&agrees_with())
+                .map_or(0, |relation| relation.triples() as isize);
         }
         Ok(())
     })?;
@@ -105,7 +145,10 @@ fn with_retractions(slides: &[Vec<Triple>], to_a_window: usize) -> Result<(f64, 
             let (input, edges) = scope.new_collection::<(Term, Term), isize>();
             let paths = edges.clone().iterate(|scope, paths| {
                 let edges = edges.enter(scope);
-                let longer = edges.clone().map(|(from, to)| (to, from)).join_map(paths, |_, from, to| (from.clone(), to.clone()));
+                let longer = edges
+                    .clone()
+                    .map(|(from, to)| (to, from))
+                    .join_map(paths, |_, from, to| (from.clone(), to.clone()));
                 longer.concat(edges).distinct()
             });
             let counted = paths.inspect(move |(_, _, diff)| _ = counter.fetch_add(*diff, Ordering::Relaxed));
@@ -128,19 +171,33 @@ fn with_retractions(slides: &[Vec<Triple>], to_a_window: usize) -> Result<(f64, 
 fn draw(path: &Path, times: &[[f64; 3]]) -> Result<()> {
     let area = SVGBackend::new(path, (640, 380)).into_drawing_area();
     area.fill(&WHITE)?;
-    let (least, most) = times.iter().flatten().fold((f64::MAX, 0.0_f64), |(least, most), time| (least.min(*time), most.max(*time)));
+    let (least, most) = times
+        .iter()
+        .flatten()
+        .fold((f64::MAX, 0.0_f64), |(least, most), time| (least.min(*time), most.max(*time)));
     let mut builder = ChartBuilder::on(&area);
     builder.margin(20).x_label_area_size(45).y_label_area_size(60);
     let shares = (1.0..100.0).log_scale().with_key_points(PERCENTAGES.map(|share| share as f64).into());
     let mut chart = builder.build_cartesian_2d(shares, (least / 2.0..most * 2.0).log_scale())?;
     let mut mesh = chart.configure_mesh();
-    mesh.x_desc("Share of the window that changes").y_desc("Milliseconds a slide").label_style(("sans-serif", 15)).max_light_lines(0);
-    mesh.x_label_formatter(&|share| format!("{share:.0}%")).y_label_formatter(&|time| format!("{time:.0}")).draw()?;
+    mesh.x_desc("Share of the window that changes")
+        .y_desc("Milliseconds a slide")
+        .label_style(("sans-serif", 15))
+        .max_light_lines(0);
+    mesh.x_label_formatter(&|share| format!("{share:.0}%"))
+        .y_label_formatter(&|time| format!("{time:.0}"))
+        .draw()?;
     for (method, (name, _, colour)) in METHODS.into_iter().enumerate() {
         let points = PERCENTAGES.into_iter().zip(times).map(|(share, times)| (share as f64, times[method]));
         let line = chart.draw_series(LineSeries::new(points, colour.stroke_width(2)))?;
-        line.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], colour.stroke_width(2)));
+        line.label(name)
+            .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], colour.stroke_width(2)));
     }
-    chart.configure_series_labels().position(SeriesLabelPosition::LowerRight).label_font(("sans-serif", 15)).background_style(WHITE).draw()?;
+    chart
+        .configure_series_labels()
+        .position(SeriesLabelPosition::LowerRight)
+        .label_font(("sans-serif", 15))
+        .background_style(WHITE)
+        .draw()?;
     Ok(area.present()?)
 }

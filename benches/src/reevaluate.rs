@@ -23,7 +23,9 @@ use oxttl::{NQuadsParser, TurtleParser};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tripletide::workloads::Files;
-use tripletide::{Emit, Extent, Measurement, OutputFormat, Query, Report, ReportWriter, Row, Span, Term, Timestamp};
+use tripletide::{
+    Emit, Extent, Measurement, OutputFormat, Query, Report, ReportWriter, Row, Span, Term, Timestamp,
+};
 
 /// What is done with a workload's ontology.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,8 +66,13 @@ impl Window {
         }
         while let Some((_, triples)) = self.inside.pop_front_if(|(time, _)| *time <= close - self.range) {
             for triple in triples.iter() {
-                let is_last = self.counts.get_mut(triple).is_some_and(|count| std::mem::replace(count, *count - 1) == 1);
-                left.extend(is_last.then(|| self.counts.remove_entry(triple)).flatten().map(|(triple, _)| triple));
+                let is_last = self
+                    .counts
+                    .get_mut(triple)
+                    .is_some_and(|count| std::mem::replace(count, *count - 1) == 1);
+                left.extend(
+                    is_last.then(|| self.counts.remove_entry(triple)).flatten().map(|(triple, _)| triple),
+                );
             }
         }
         [entered, left]
@@ -76,7 +83,8 @@ impl Window {
         reasoner.load_triples(axioms.iter().chain(self.counts.keys()).cloned().collect());
         reasoner.reason();
         let before = std::mem::replace(&mut self.closure, reasoner.view_output().iter().cloned().collect());
-        [self.closure.difference(&before), before.difference(&self.closure)].map(|triples| triples.cloned().collect())
+        [self.closure.difference(&before), before.difference(&self.closure)]
+            .map(|triples| triples.cloned().collect())
     }
 }
 
@@ -107,16 +115,39 @@ impl<W: Write> Baseline<W> {
         }
         transaction.commit()?;
 
-        let QueryResults::Solutions(solutions) = self.sparql.clone().on_store(&self.store).execute()? else { bail!("expected SELECT") };
+        let QueryResults::Solutions(solutions) = self.sparql.clone().on_store(&self.store).execute()? else {
+            bail!("expected SELECT")
+        };
         let mut current = HashMap::<Row, usize>::default();
         for solution in solutions {
-            *current.entry(solution?.values().iter().map(|term| term.as_ref().map_or(Term::UNBOUND, Term::from)).collect()).or_default() += 1;
+            *current
+                .entry(
+                    solution?
+                        .values()
+                        .iter()
+                        .map(|term| term.as_ref().map_or(Term::UNBOUND, Term::from))
+                        .collect(),
+                )
+                .or_default() += 1;
         }
-        let known = |row| if self.query.emit() == Emit::Added { self.previous.get(row).copied().unwrap_or(0) } else { 0 };
-        let rows: Vec<_> = current.iter().flat_map(|(row, count)| std::iter::repeat_n(row, count.saturating_sub(known(row)))).cloned().collect();
+        let known = |row| {
+            if self.query.emit() == Emit::Added { self.previous.get(row).copied().unwrap_or(0) } else { 0 }
+        };
+        let rows: Vec<_> = current
+            .iter()
+            .flat_map(|(row, count)| std::iter::repeat_n(row, count.saturating_sub(known(row))))
+            .cloned()
+            .collect();
         self.previous = current;
         if !rows.is_empty() {
-            self.writer.write(&Report { heading: self.query.heading().clone(), time, ordinal: 0, windows: Vec::new(), rows, removed: None })?;
+            self.writer.write(&Report {
+                heading: self.query.heading().clone(),
+                time,
+                ordinal: 0,
+                windows: Vec::new(),
+                rows,
+                removed: None,
+            })?;
             self.latencies.push(start.elapsed());
         }
         Ok(())
@@ -128,7 +159,8 @@ pub(crate) fn run(text: &str, files: &Files, ontology: Ontology, output: File) -
     let batches = read_events(&files.stream)?;
     let query = Query::parse(text)?;
     let declarations = Regex::new(r"REGISTER \w+ \S+ AS|FROM NAMED WINDOW .*")?;
-    let sparql = SparqlEvaluator::new().parse_query(&declarations.replace_all(text, "").replace("WINDOW", "GRAPH"))?;
+    let sparql =
+        SparqlEvaluator::new().parse_query(&declarations.replace_all(text, "").replace("WINDOW", "GRAPH"))?;
 
     let store = Store::new()?;
     for path in [&files.data].into_iter().chain((ontology == Ontology::AsData).then_some(&files.ontology)) {
@@ -136,7 +168,9 @@ pub(crate) fn run(text: &str, files: &Files, ontology: Ontology, output: File) -
     }
     let axioms = TurtleParser::new().for_reader(File::open(&files.ontology)?).collect::<Result<_, _>>()?;
     let windows = query.windows().iter().map(|window| {
-        let Extent::Time { range: Some(range), step: Some(step), .. } = window.extent else { bail!("expected RANGE and STEP") };
+        let Extent::Time { range: Some(range), step: Some(step), .. } = window.extent else {
+            bail!("expected RANGE and STEP")
+        };
         let (waiting, inside, counts, closure) = Default::default();
         Ok(Window { graph: NamedNode::new(&*window.name)?, range, step, waiting, inside, counts, closure })
     });
@@ -174,13 +208,19 @@ fn read_events(stream: &Path) -> Result<Receiver<Result<Vec<Event>>>> {
     let mut quads = NQuadsParser::new().for_reader(File::open(stream)?).peekable();
     let mut next_event = move || -> Option<Result<Event>> {
         let stamp = quads.next()?;
-        let triples = std::iter::from_fn(|| quads.next_if(|quad| quad.as_ref().is_ok_and(|quad| !quad.graph_name.is_default_graph())));
+        let triples = std::iter::from_fn(|| {
+            quads.next_if(|quad| quad.as_ref().is_ok_and(|quad| !quad.graph_name.is_default_graph()))
+        });
         let triples = triples.flatten().map(Triple::from).collect();
         Some(stamp.map_err(Into::into).and_then(|stamp| Ok((Timestamp::of(&stamp.object.into())?, triples))))
     };
     thread::spawn(move || {
-        let batches = std::iter::repeat_with(|| std::iter::from_fn(&mut next_event).take(1024).collect::<Result<Vec<_>>>());
-        batches.take_while(|batch| !batch.as_ref().is_ok_and(Vec::is_empty)).try_for_each(|batch| sender.send(batch).ok())
+        let batches = std::iter::repeat_with(|| {
+            std::iter::from_fn(&mut next_event).take(1024).collect::<Result<Vec<_>>>()
+        });
+        batches
+            .take_while(|batch| !batch.as_ref().is_ok_and(Vec::is_empty))
+            .try_for_each(|batch| sender.send(batch).ok())
     });
     Ok(receiver)
 }

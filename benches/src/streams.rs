@@ -77,15 +77,28 @@ fn megabytes(measurement: &Measurement) -> f64 {
 }
 
 pub(crate) fn headline(settings: &Settings) -> Result<()> {
-    print_heading(&["Query", "Tripletide", "Re-evaluate", "Speed-up", "Parse", "Share of Parse", "Latency p50, p99", "Memory", "Re-evaluate's memory"]);
+    print_heading(&[
+        "Query",
+        "Tripletide",
+        "Re-evaluate",
+        "Speed-up",
+        "Parse",
+        "Share of Parse",
+        "Latency p50, p99",
+        "Memory",
+        "Re-evaluate's memory",
+    ]);
     for benchmark in BENCHMARKS.iter().filter(|benchmark| benchmark.name.starts_with(&settings.name)) {
         let arena = Arena::new(benchmark.workload, settings.events, settings)?;
         let trial = arena.ours(benchmark.query, benchmark.reasons);
-        let (ours, parse) = (trial.measure(RUNS)?, arena.trial(Contender::Parse, "").measure(RUNS)?);
+        let [ours, parse] = Trial::in_turns([&trial, &arena.trial(Contender::Parse, "")], RUNS)?;
         let baselines = match benchmark.name {
             "sensors-correlate" => vec![("", query!("sensors-correlate.tuned"), Ontology::Unused)],
             "telecom-impact" => vec![("", query!("telecom-impact.expanded"), Ontology::AsData)],
-            "social-consensus" => vec![("", query!("social-consensus.expanded"), Ontology::Unused), (", `reasonable`", benchmark.query, Ontology::Reasonable)],
+            "social-consensus" => vec![
+                ("", query!("social-consensus.expanded"), Ontology::Unused),
+                (", `reasonable`", benchmark.query, Ontology::Reasonable),
+            ],
             _ => vec![("", benchmark.query, Ontology::Unused)],
         };
         for (variant, query, ontology) in baselines {
@@ -110,7 +123,10 @@ pub(crate) fn headline(settings: &Settings) -> Result<()> {
 
 pub(crate) fn scaling(settings: &Settings) -> Result<()> {
     print_heading(&["Events", "Range", "Time", "Memory", "Time ratio", "Memory ratio"]);
-    let query = BENCHMARKS.iter().find(|benchmark| benchmark.name == "sensors-aggregate").map_or("", |benchmark| benchmark.query);
+    let query = BENCHMARKS
+        .iter()
+        .find(|benchmark| benchmark.name == "sensors-aggregate")
+        .map_or("", |benchmark| benchmark.query);
     for pair in [[(1_500_000, 20), (1_500_000, 200)], [(settings.events, 60), (10 * settings.events, 60)]] {
         let mut first = None;
         for (events, range) in pair {
@@ -118,7 +134,11 @@ pub(crate) fn scaling(settings: &Settings) -> Result<()> {
             let ours = arena.ours(&query.replace("PT60S", &format!("PT{range}S")), false).measure(3)?;
             let (seconds, memory) = *first.get_or_insert((ours.seconds, megabytes(&ours)));
             let (time_ratio, memory_ratio) = (ours.seconds / seconds, megabytes(&ours) / memory);
-            println!("| {events} | {range} s | {:.2} s | {:.0} MB | {time_ratio:.2} | {memory_ratio:.2} |", ours.seconds, megabytes(&ours));
+            println!(
+                "| {events} | {range} s | {:.2} s | {:.0} MB | {time_ratio:.2} | {memory_ratio:.2} |",
+                ours.seconds,
+                megabytes(&ours)
+            );
         }
     }
     Ok(())
@@ -135,14 +155,21 @@ pub(crate) fn operators(settings: &Settings) -> Result<()> {
         ("sequence", Workload::Sensors, query!("sequence"), Some(query!("sequence.expanded"))),
         ("one key with half the events", Workload::SkewedSensors, query!("skewed"), None),
     ];
-    for (name, workload, query, rewritten) in families.into_iter().filter(|(name, ..)| name.starts_with(&settings.name)) {
+    for (name, workload, query, rewritten) in
+        families.into_iter().filter(|(name, ..)| name.starts_with(&settings.name))
+    {
         let arena = Arena::new(workload, settings.events, settings)?;
         let mut line = format!("| {name} |");
         for window in [SLIDING, "RANGE PT10S STEP PT10S"] {
             let trial = arena.ours(&query.replace(SLIDING, window), false);
             let ours = trial.measure(3)?;
-            let theirs = arena.reevaluate(&rewritten.unwrap_or(query).replace(SLIDING, window), Ontology::Unused, &trial)?;
-            line += &format!(" {} | {} | {:.1}x |", rate(&ours), rate(&theirs), theirs.seconds / ours.seconds);
+            let theirs = arena.reevaluate(
+                &rewritten.unwrap_or(query).replace(SLIDING, window),
+                Ontology::Unused,
+                &trial,
+            )?;
+            line +=
+                &format!(" {} | {} | {:.1}x |", rate(&ours), rate(&theirs), theirs.seconds / ours.seconds);
         }
         println!("{line}");
     }
@@ -152,12 +179,16 @@ pub(crate) fn operators(settings: &Settings) -> Result<()> {
 pub(crate) fn pruning(settings: &Settings) -> Result<()> {
     print_heading(&["On the telecom workload", "Events/s", "Time ratio", "Memory"]);
     let arena = Arena::new(Workload::Telecom, settings.events, settings)?;
-    let impact = BENCHMARKS.iter().find(|benchmark| benchmark.workload == Workload::Telecom).map_or("", |benchmark| benchmark.query);
+    let impact = BENCHMARKS
+        .iter()
+        .find(|benchmark| benchmark.workload == Workload::Telecom)
+        .map_or("", |benchmark| benchmark.query);
     let enriched = arena.ours(query!("enrichment"), true).measure(1)?;
-    let plain = arena.ours(impact, true).measure(2 * RUNS + 1)?;
+    let larger = Arena::new(Workload::Telecom, settings.events, settings)?;
 
     // Classes and properties that the stream does reach, but that lead to nothing which the query reads.
-    let mut ontology = OpenOptions::new().append(true).open(Files::within(arena.directory.path()).ontology)?;
+    let mut ontology =
+        OpenOptions::new().append(true).open(Files::within(larger.directory.path()).ontology)?;
     for number in 0..10_000 {
         match number % 4 {
             0 => writeln!(ontology, ":Alarm{} rdfs:subClassOf :Extra{number} .", 341 + number % 1024),
@@ -166,9 +197,19 @@ pub(crate) fn pruning(settings: &Settings) -> Result<()> {
             _ => writeln!(ontology, ":extra{} owl:inverseOf :extra{number} .", number - 1),
         }?;
     }
-    let padded = arena.ours(impact, true).measure(2 * RUNS + 1)?;
-    for (name, ours) in [("telecom-impact", &plain), ("with 10,000 axioms that it cannot observe", &padded), ("enrichment", &enriched)] {
-        println!("| {name} | {} | {:.2} | {:.0} MB |", rate(ours), ours.seconds / plain.seconds, megabytes(ours));
+    let [plain, padded] =
+        Trial::in_turns([&arena.ours(impact, true), &larger.ours(impact, true)], 2 * RUNS + 1)?;
+    for (name, ours) in [
+        ("telecom-impact", &plain),
+        ("with 10,000 axioms that it cannot observe", &padded),
+        ("enrichment", &enriched),
+    ] {
+        println!(
+            "| {name} | {} | {:.2} | {:.0} MB |",
+            rate(ours),
+            ours.seconds / plain.seconds,
+            megabytes(ours)
+        );
     }
     Ok(())
 }

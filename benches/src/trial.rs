@@ -33,15 +33,29 @@ pub(crate) struct Trial {
 impl Trial {
     /// The figures of the median run.
     pub(crate) fn measure(&self, runs: usize) -> Result<Measurement> {
-        let run = |_| {
-            let mut child = Command::new(std::env::current_exe()?);
-            let output = child.args(["trial", &serde_json::to_string(self)?]).stderr(Stdio::inherit()).output()?;
-            ensure!(output.status.success(), "{:?} failed", self.contender);
-            Ok(serde_json::from_slice(&output.stdout)?)
-        };
-        let mut measurements: Vec<Measurement> = (0..runs).map(run).collect::<Result<_>>()?;
-        measurements.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        Ok(measurements.swap_remove(runs / 2))
+        Self::in_turns([self], runs).map(|[measurement]| measurement)
+    }
+
+    /// The same for several trials, which take turns so that noise falls on them alike.
+    pub(crate) fn in_turns<const N: usize>(trials: [&Self; N], runs: usize) -> Result<[Measurement; N]> {
+        let mut measurements = trials.map(|_| Vec::new());
+        for _ in 0..runs {
+            for (trial, measurements) in trials.iter().zip(&mut measurements) {
+                measurements.push(trial.run()?);
+            }
+        }
+        Ok(measurements.map(|mut measurements| {
+            measurements.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+            measurements.swap_remove(runs / 2)
+        }))
+    }
+
+    fn run(&self) -> Result<Measurement> {
+        let mut child = Command::new(std::env::current_exe()?);
+        let output =
+            child.args(["trial", &serde_json::to_string(self)?]).stderr(Stdio::inherit()).output()?;
+        ensure!(output.status.success(), "{:?} failed", self.contender);
+        Ok(serde_json::from_slice(&output.stdout)?)
     }
 
     fn output(&self) -> PathBuf {
@@ -55,7 +69,12 @@ impl Trial {
         ensure!(!ours.is_empty(), "there are no reports to compare");
         let differs = |time: &&String| ours.get(*time) != theirs.get(*time);
         let first = ours.keys().chain(theirs.keys()).find(differs);
-        ensure!(first.is_none(), "{:?} gives other answers at {first:?} for\n{}", other.contender, self.query);
+        ensure!(
+            first.is_none(),
+            "{:?} gives other answers at {first:?} for\n{}",
+            other.contender,
+            self.query
+        );
         Ok(())
     }
 }
@@ -64,11 +83,17 @@ pub(crate) fn serve(description: &str) -> Result<()> {
     let trial: Trial = serde_json::from_str(description)?;
     let (files, options) = (Files::within(&trial.directory), ReplayOptions::default());
     let measurement = match trial.contender {
-        Contender::Tripletide { reasons, workers } => {
-            Measurement::of_replay(&trial.query, &files, reasons, ReplayOptions { workers, ..options }, File::create(trial.output())?)?
-        }
+        Contender::Tripletide { reasons, workers } => Measurement::of_replay(
+            &trial.query,
+            &files,
+            reasons,
+            ReplayOptions { workers, ..options },
+            File::create(trial.output())?,
+        )?,
         Contender::Parse => parse::run(&files.stream, options.parsers)?,
-        Contender::Reevaluate(ontology) => reevaluate::run(&trial.query, &files, ontology, File::create(trial.output())?)?,
+        Contender::Reevaluate(ontology) => {
+            reevaluate::run(&trial.query, &files, ontology, File::create(trial.output())?)?
+        }
     };
     println!("{}", serde_json::to_string(&measurement)?);
     Ok(())
@@ -83,7 +108,8 @@ fn answers(path: &Path) -> Result<BTreeMap<String, Vec<String>>> {
     let mut answers = BTreeMap::new();
     for line in BufReader::new(File::open(path)?).lines() {
         let report: Value = serde_json::from_str(&line?)?;
-        let rows = report["results"]["bindings"].as_array().into_iter().flatten().filter_map(Value::as_object);
+        let rows =
+            report["results"]["bindings"].as_array().into_iter().flatten().filter_map(Value::as_object);
         let mut rows: Vec<String> = rows.map(|row| row.iter().map(cell).collect()).collect();
         rows.sort();
         answers.insert(report["time"].to_string(), rows);

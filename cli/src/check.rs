@@ -36,7 +36,12 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     if knowledge.entailment() == Entailment::OwlRl {
         match knowledge.outside_profile().as_slice() {
             [] => writeln!(output, "profile: OWL 2 RL")?,
-            outside => writeln!(output, "profile: {} outside OWL 2 RL\n  {}", counted(outside.len() as u64, "axiom"), outside.join("\n  "))?,
+            outside => writeln!(
+                output,
+                "profile: {} outside OWL 2 RL\n  {}",
+                counted(outside.len() as u64, "axiom"),
+                outside.join("\n  ")
+            )?,
         }
     }
     if contradictions.is_empty() {
@@ -44,5 +49,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     writeln!(output, "consistency: inconsistent")?;
     why::print(&contradictions, &why::prefixes_of(arguments.knowledge.paths()))?;
-    Err(Error::Invalid(format!("the ontology and the static data have {}", counted(contradictions.len() as u64, "contradiction"))).into())
+    Err(Error::Invalid(format!(
+        "the ontology and the static data have {}",
+        counted(contradictions.len() as u64, "contradiction")
+    ))
+    .into())
 }

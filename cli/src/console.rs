@@ -14,7 +14,8 @@ const MOST_CONTRADICTIONS: u64 = 100;
 
 /// Writes a line to standard error. Data in it cannot steer the terminal.
 pub(crate) fn say(text: &str) {
-    let printable: String = text.chars().map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c }).collect();
+    let printable: String =
+        text.chars().map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c }).collect();
     let _ = writeln!(io::stderr(), "{printable}");
 }
 
@@ -42,8 +43,11 @@ impl Console {
             Some(total) => (ProgressBar::new(total), "{wide_bar} {bytes}/{total_bytes}  {eta} left"),
             None => (ProgressBar::no_length(), "{spinner} {bytes} read"),
         };
-        bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
-        let (counters, shown): (Vec<Arc<AtomicU64>>, _) = (inputs.map(Input::bytes_read).collect(), bar.clone());
+        bar.set_style(
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
+        );
+        let (counters, shown): (Vec<Arc<AtomicU64>>, _) =
+            (inputs.map(Input::bytes_read).collect(), bar.clone());
         thread::spawn(move || {
             while !shown.is_finished() {
                 shown.set_position(counters.iter().map(|counter| counter.load(Ordering::Relaxed)).sum());
@@ -71,7 +75,10 @@ impl Drop for Console {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
         if self.contradictions > MOST_CONTRADICTIONS {
-            say(&format!("warning: {} in all; the first {MOST_CONTRADICTIONS} are shown", counted(self.contradictions, "contradiction")));
+            say(&format!(
+                "warning: {} in all; the first {MOST_CONTRADICTIONS} are shown",
+                counted(self.contradictions, "contradiction")
+            ));
         }
     }
 }

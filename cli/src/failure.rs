@@ -24,7 +24,9 @@ impl Failure {
     pub(crate) fn report(self) -> ExitCode {
         let (message, status) = match self {
             // Whoever was reading has seen enough.
-            Self::Input(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+            Self::Input(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => {
+                return ExitCode::SUCCESS;
+            }
             Self::Input(error) => (error.to_string(), 1),
             Self::Usage(message) => (message, 2),
         };

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use tripletide::{
-    Entailment, Extent, Form, Input, Knowledge, LONGEST_QUERY, MOST_WORKERS, OutputFormat, Query, QueryParser, RdfFormat, Replay, ReplayOptions, Span,
+    Entailment, Extent, Form, Input, Knowledge, LONGEST_QUERY, MOST_WORKERS, OutputFormat, Query,
+    QueryParser, RdfFormat, Replay, ReplayOptions, Span,
 };
 
 use crate::failure::Failure;
@@ -25,9 +26,15 @@ impl From<&str> for NamedFile {
     /// Both an IRI and a path can hold `=`, so the files that exist decide.
     fn from(text: &str) -> Self {
         let is_there = |path: &str| path == "-" || Path::new(path).exists();
-        let mut splits = text.rmatch_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..])).filter(|_| !is_there(text));
+        let mut splits = text
+            .rmatch_indices('=')
+            .map(|(at, _)| (&text[..at], &text[at + 1..]))
+            .filter(|_| !is_there(text));
         match splits.clone().find(|(_, path)| is_there(path)).or_else(|| splits.next()) {
-            Some((name, path)) => Self { name: Some(name.trim_start_matches('<').trim_end_matches('>').into()), path: path.into() },
+            Some((name, path)) => Self {
+                name: Some(name.trim_start_matches('<').trim_end_matches('>').into()),
+                path: path.into(),
+            },
             None => Self { name: None, path: text.into() },
         }
     }
@@ -41,7 +48,10 @@ pub(crate) fn open(path: &Path) -> Result<Input, Failure> {
 pub(crate) fn read_text(path: &Path) -> Result<(QueryParser, String), Failure> {
     let input = open(path)?;
     let name = path.file_stem().map_or("query".into(), |stem| stem.to_string_lossy());
-    Ok((QueryParser::new().with_origin(input.name(), input.base_iri()).with_name(name), input.read_text(LONGEST_QUERY)?))
+    Ok((
+        QueryParser::new().with_origin(input.name(), input.base_iri()).with_name(name),
+        input.read_text(LONGEST_QUERY)?,
+    ))
 }
 
 #[derive(Args)]
@@ -78,7 +88,8 @@ impl KnowledgeFlags {
             knowledge.load_ontology(open(path)?)?;
         }
         for NamedFile { name, path } in &self.data {
-            let mut graphs: BTreeSet<_> = queries.iter().map(|query| name.as_ref().map(|name| query.resolve(name))).collect();
+            let mut graphs: BTreeSet<_> =
+                queries.iter().map(|query| name.as_ref().map(|name| query.resolve(name))).collect();
             graphs.extend(queries.is_empty().then(|| name.clone()));
             for graph in graphs {
                 knowledge.load_data(open(path)?, graph.as_deref())?;
@@ -149,29 +160,52 @@ impl StreamFlags {
     pub(crate) fn job_of(&self, texts: Vec<(QueryParser, String)>) -> Result<Job, Failure> {
         let mut queries = texts.iter().map(|(parser, text)| parser.parse(text)).collect::<Vec<_>>();
         // Plain SPARQL may be valid only on a stream, as when it asks for times.
-        for (query, (parser, text)) in queries.iter_mut().zip(&texts).filter(|(query, _)| query.is_err() && !self.streams.is_empty()) {
+        for (query, (parser, text)) in
+            queries.iter_mut().zip(&texts).filter(|(query, _)| query.is_err() && !self.streams.is_empty())
+        {
             *query = parser.clone().with_stream(UNNAMED_STREAM, self.window).parse(text);
         }
         let mut queries = queries.into_iter().collect::<Result<Vec<_>, _>>()?;
         let names = self.stream_names(&queries)?;
 
         if self.window.is_some() && !queries.is_empty() && !queries.iter().any(Query::is_plain) {
-            return Err(Failure::Usage("--window is for plain SPARQL, and these queries declare their own windows".into()));
+            return Err(Failure::Usage(
+                "--window is for plain SPARQL, and these queries declare their own windows".into(),
+            ));
         }
         let distinct: BTreeSet<_> = names.iter().map(String::as_str).collect();
         for (query, (parser, text)) in queries.iter_mut().zip(texts).filter(|(query, _)| query.is_plain()) {
             *query = match (distinct.first(), distinct.len()) {
                 (None, _) if self.window.is_none() => continue,
-                (stream, ..=1) => parser.with_stream(*stream.unwrap_or(&UNNAMED_STREAM), self.window).parse(&text)?,
-                _ => return Err(Failure::Usage(format!("query {} is plain SPARQL, which can read only one stream", query.name()))),
+                (stream, ..=1) => {
+                    parser.with_stream(*stream.unwrap_or(&UNNAMED_STREAM), self.window).parse(&text)?
+                }
+                _ => {
+                    return Err(Failure::Usage(format!(
+                        "query {} is plain SPARQL, which can read only one stream",
+                        query.name()
+                    )));
+                }
             };
         }
 
-        let inputs = self.streams.iter().map(|stream| Ok(self.stream_format.into_iter().fold(open(&stream.path)?, Input::with_format)));
+        let inputs = self
+            .streams
+            .iter()
+            .map(|stream| Ok(self.stream_format.into_iter().fold(open(&stream.path)?, Input::with_format)));
         let inputs = inputs.collect::<Result<Vec<_>, Failure>>()?;
-        let resolve = |name: &String| queries.first().map_or_else(|| name.trim_matches(['<', '>']).into(), |query| query.resolve(name));
-        let (time_property, lateness) = (self.time_property.as_ref().map(resolve), self.lateness.map(Into::into));
-        let options = ReplayOptions { time_property, lateness, sort: self.sort, drain: self.drain, ..ReplayOptions::default() };
+        let resolve = |name: &String| {
+            queries.first().map_or_else(|| name.trim_matches(['<', '>']).into(), |query| query.resolve(name))
+        };
+        let (time_property, lateness) =
+            (self.time_property.as_ref().map(resolve), self.lateness.map(Into::into));
+        let options = ReplayOptions {
+            time_property,
+            lateness,
+            sort: self.sort,
+            drain: self.drain,
+            ..ReplayOptions::default()
+        };
         Ok(Job { queries, streams: names.into_iter().zip(inputs).collect(), options })
     }
 
@@ -180,17 +214,30 @@ impl StreamFlags {
         if self.streams.iter().filter(|stream| stream.path == Path::new("-")).count() > 1 {
             return Err(Failure::Usage("only one --stream can be standard input".into()));
         }
-        let is_output = |stream: &str| queries.iter().any(|query| query.name() == stream && query.heading().form == Form::Graph);
+        let is_output = |stream: &str| {
+            queries.iter().any(|query| query.name() == stream && query.heading().form == Form::Graph)
+        };
         let declaring = queries.iter().filter(|query| !query.is_plain());
-        let read: Vec<_> = declaring.flat_map(|query| query.windows().iter().map(move |window| (query, window.stream.as_str()))).collect();
-        let sources: BTreeSet<_> = read.iter().map(|(_, stream)| *stream).filter(|stream| !is_output(stream)).collect();
+        let read: Vec<_> = declaring
+            .flat_map(|query| query.windows().iter().map(move |window| (query, window.stream.as_str())))
+            .collect();
+        let sources: BTreeSet<_> =
+            read.iter().map(|(_, stream)| *stream).filter(|stream| !is_output(stream)).collect();
         let name = |stream: &NamedFile| match &stream.name {
             Some(name) if sources.contains(name.as_str()) => Ok(name.clone()),
-            Some(name) => Ok(read.iter().find(|(query, stream)| query.resolve(name) == query.resolve(stream)).map_or(&**name, |(_, stream)| stream).into()),
+            Some(name) => Ok(read
+                .iter()
+                .find(|(query, stream)| query.resolve(name) == query.resolve(stream))
+                .map_or(&**name, |(_, stream)| stream)
+                .into()),
             None if sources.len() <= 1 => Ok(sources.first().map_or(UNNAMED_STREAM, |only| only).into()),
             None => {
-                let sources = sources.iter().map(|stream| format!("<{stream}>")).collect::<Vec<_>>().join(", ");
-                Err(Failure::Usage(format!("the queries read several streams ({sources}), so write --stream IRI={}", stream.path.display())))
+                let sources =
+                    sources.iter().map(|stream| format!("<{stream}>")).collect::<Vec<_>>().join(", ");
+                Err(Failure::Usage(format!(
+                    "the queries read several streams ({sources}), so write --stream IRI={}",
+                    stream.path.display()
+                )))
             }
         };
         self.streams.iter().map(name).collect()
@@ -199,7 +246,8 @@ impl StreamFlags {
 
 impl Job {
     pub(crate) fn into_replay(self, knowledge: Knowledge) -> Replay {
-        let replay = self.queries.into_iter().fold(Replay::new(knowledge).options(self.options), Replay::query);
+        let replay =
+            self.queries.into_iter().fold(Replay::new(knowledge).options(self.options), Replay::query);
         self.streams.into_iter().fold(replay, |replay, (name, input)| replay.stream(name, input))
     }
 }
@@ -235,7 +283,10 @@ impl FormatFlags {
             None => OutputFormat::Jsonl,
         };
         match queries.iter().find(|query| !format.suits(query.heading().form)) {
-            Some(query) => Err(Failure::Usage(format!("query {} gives rows, not RDF: use --format table, jsonl, csv or tsv", query.name()))),
+            Some(query) => Err(Failure::Usage(format!(
+                "query {} gives rows, not RDF: use --format table, jsonl, csv or tsv",
+                query.name()
+            ))),
             None => Ok(format),
         }
     }

@@ -25,19 +25,27 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Replay recorded streams through continuous queries
-    #[command(after_help = "Example:\n  tripletide run alerts.rq --stream alarms.trig --ontology network.ttl")]
+    #[command(
+        after_help = "Example:\n  tripletide run alerts.rq --stream alarms.trig --ontology network.ttl"
+    )]
     Run(run::Arguments),
     /// Answer a plain SPARQL query once, over static data
     #[command(after_help = "Example:\n  tripletide query rooms.rq --static building.ttl --format csv")]
     Query(query::Arguments),
     /// Print each query's plan and rules; with streams, each operator's rows and state too
-    #[command(after_help = "Example:\n  tripletide explain alerts.rq --ontology network.ttl --stream alarms.trig")]
+    #[command(
+        after_help = "Example:\n  tripletide explain alerts.rq --ontology network.ttl --stream alarms.trig"
+    )]
     Explain(explain::Arguments),
     /// Prove a fact at a time, down to events, static triples and axioms
-    #[command(after_help = "Example:\n  tripletide why ':alarm3 a :Urgent' --query alerts.rq --stream alarms.trig --ontology network.ttl")]
+    #[command(
+        after_help = "Example:\n  tripletide why ':alarm3 a :Urgent' --query alerts.rq --stream alarms.trig --ontology network.ttl"
+    )]
     Why(why::Arguments),
     /// Check queries, rules and an ontology without running anything
-    #[command(after_help = "Example:\n  tripletide check alerts.rq --ontology network.ttl --rules escalation.rq")]
+    #[command(
+        after_help = "Example:\n  tripletide check alerts.rq --ontology network.ttl --rules escalation.rq"
+    )]
     Check(check::Arguments),
     /// Time the engine on generated streams
     #[command(after_help = "Example:\n  tripletide bench sensors --events 1000000 --format json")]

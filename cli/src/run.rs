@@ -30,7 +30,11 @@ pub(crate) struct Arguments {
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
-    text.trim_end_matches('x').parse().ok().filter(|speed: &f64| speed.is_finite() && *speed > 0.0).ok_or("expected a positive number")
+    text.trim_end_matches('x')
+        .parse()
+        .ok()
+        .filter(|speed: &f64| speed.is_finite() && *speed > 0.0)
+        .ok_or("expected a positive number")
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
@@ -41,11 +45,14 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let knowledge = arguments.knowledge.load(&job.queries)?;
 
     let headings = job.queries.iter().map(|query| query.heading().clone()).collect();
-    let mut writer = ReportWriter::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()), format, headings);
+    let mut writer =
+        ReportWriter::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()), format, headings);
     let mut console = Console::with_progress(job.streams.iter().map(|(_, input)| input));
     let shares_terminal = io::stdout().is_terminal();
     let summary = job.into_replay(knowledge).run(|output| match output {
-        Output::Report(report, _) if shares_terminal => console.aside(|| writer.write(&report).and_then(|()| writer.flush())),
+        Output::Report(report, _) if shares_terminal => {
+            console.aside(|| writer.write(&report).and_then(|()| writer.flush()))
+        }
         Output::Report(report, _) => writer.write(&report),
         Output::Notice(notice) => writer.flush().map(|()| console.tell(&notice)),
         Output::Pause => writer.flush(),
@@ -55,6 +62,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 
     let seconds = start.elapsed().as_secs_f64();
     let (events, reports) = (counted(summary.events, "event"), counted(summary.reports, "report"));
-    say(&format!("{events}, {reports} in {seconds:.2} s ({} events/s)", HumanCount((summary.events as f64 / seconds) as u64)));
+    say(&format!(
+        "{events}, {reports} in {seconds:.2} s ({} events/s)",
+        HumanCount((summary.events as f64 / seconds) as u64)
+    ));
     Ok(())
 }

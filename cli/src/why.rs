@@ -54,7 +54,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let text = match &arguments.query {
         Some(path) => read_text(path)?,
         None if has_streams && arguments.streams.window.is_none() => {
-            return Err(Failure::Usage("a fact holds in a window: give --query QUERY.rq or --window 'RANGE PT1M STEP PT5S'".into()));
+            return Err(Failure::Usage(
+                "a fact holds in a window: give --query QUERY.rq or --window 'RANGE PT1M STEP PT5S'".into(),
+            ));
         }
         None => (QueryParser::new(), "ASK {}".into()),
     };
@@ -64,15 +66,21 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 
     let prologue: String = declared.iter().map(|(prefix, iri)| format!(" PREFIX {prefix} <{iri}>")).collect();
     let fact = arguments.fact.as_deref().unwrap_or("?s ?p ?o");
-    let parsed: Query = QueryParser::new().with_origin("FACT", "file:///").parse(&format!("{STANDARD_PREFIXES}{prologue} ASK {{\n{fact}\n}}")).map_err(|error| {
-        Failure::Usage(format!("`{fact}` is not a triple: {}", error.message()))
-    })?;
-    let pattern = parsed.only_pattern().ok_or_else(|| Failure::Usage(format!("`{fact}` is not one triple")))?;
+    let parsed: Query = QueryParser::new()
+        .with_origin("FACT", "file:///")
+        .parse(&format!("{STANDARD_PREFIXES}{prologue} ASK {{\n{fact}\n}}"))
+        .map_err(|error| Failure::Usage(format!("`{fact}` is not a triple: {}", error.message())))?;
+    let pattern =
+        parsed.only_pattern().ok_or_else(|| Failure::Usage(format!("`{fact}` is not one triple")))?;
     let question = if arguments.contradictions { Question::Contradictions } else { Question::Facts(pattern) };
 
     let knowledge = arguments.knowledge.load(&job.queries)?;
     let proofs = job.into_replay(knowledge).why(&question, arguments.at)?;
-    let when = arguments.at.map(|time| format!(" at {time}")).or(has_streams.then(|| " at the last close".into())).unwrap_or_default();
+    let when = arguments
+        .at
+        .map(|time| format!(" at {time}"))
+        .or(has_streams.then(|| " at the last close".into()))
+        .unwrap_or_default();
     match (proofs.is_empty(), arguments.contradictions) {
         (true, true) => Ok(writeln!(io::stdout(), "There is no contradiction{when}.")?),
         (true, false) => Err(Error::Invalid(format!("`{fact}` does not hold{when}")).into()),

@@ -13,7 +13,17 @@ use crate::rdf::{Document, triples};
 pub(crate) type Solution = BTreeMap<String, Term>;
 
 pub(crate) fn solutions(heading: &Heading, rows: &[Row]) -> Vec<Solution> {
-    rows.iter().map(|row| heading.variables.iter().cloned().zip(row.iter().cloned()).filter(|(_, term)| term.is_bound()).collect()).collect()
+    rows.iter()
+        .map(|row| {
+            heading
+                .variables
+                .iter()
+                .cloned()
+                .zip(row.iter().cloned())
+                .filter(|(_, term)| term.is_bound())
+                .collect()
+        })
+        .collect()
 }
 
 /// The solutions in a file, as a report would have them.
@@ -29,9 +39,14 @@ pub(crate) fn read(path: &Path, heading: &Heading) -> Result<Vec<Solution>> {
     if let Some(format) = QueryResultsFormat::from_extension(&extension) {
         return match QueryResultsParser::from_format(format).for_reader(File::open(path)?)? {
             ReaderQueryResultsParserOutput::Boolean(yes) => Ok(yes_or_no(yes)),
-            ReaderQueryResultsParserOutput::Solutions(solutions) => {
-                solutions.map(|solution| Ok(solution?.iter().map(|(variable, term)| (variable.as_str().into(), term.into())).collect())).collect()
-            }
+            ReaderQueryResultsParserOutput::Solutions(solutions) => solutions
+                .map(|solution| {
+                    Ok(solution?
+                        .iter()
+                        .map(|(variable, term)| (variable.as_str().into(), term.into()))
+                        .collect())
+                })
+                .collect(),
         };
     }
     let document = Document::read(path)?;
@@ -40,15 +55,23 @@ pub(crate) fn read(path: &Path, heading: &Heading) -> Result<Vec<Solution>> {
     }
     let mut solutions = document.all(None, "solution");
     solutions.sort_by_key(|solution| document.one(solution, "index").ok());
-    let binding = |binding: Term| Ok((document.one(&binding, "variable")?.lexical().into(), document.one(&binding, "value")?));
-    solutions.iter().map(|solution| document.all(Some(solution), "binding").into_iter().map(binding).collect()).collect()
+    let binding = |binding: Term| {
+        Ok((document.one(&binding, "variable")?.lexical().into(), document.one(&binding, "value")?))
+    };
+    solutions
+        .iter()
+        .map(|solution| document.all(Some(solution), "binding").into_iter().map(binding).collect())
+        .collect()
 }
 
 /// The standard leaves the spelling of a computed number open, but not its type.
 fn agree(ours: &Term, theirs: &Term) -> bool {
     let values = ours.as_numeric().zip(theirs.as_numeric()).map(|(a, b)| (a.to_f64(), b.to_f64()));
     let booleans = ours.as_boolean().zip(theirs.as_boolean());
-    ours == theirs || ours.datatype() == theirs.datatype() && (values.is_some_and(|(a, b)| (a - b).abs() <= b.abs() * 1e-12) || booleans.is_some_and(|(a, b)| a == b))
+    ours == theirs
+        || ours.datatype() == theirs.datatype()
+            && (values.is_some_and(|(a, b)| (a - b).abs() <= b.abs() * 1e-12)
+                || booleans.is_some_and(|(a, b)| a == b))
 }
 
 /// Whether each of ours can be paired with one of theirs, under one renaming of blank nodes.
@@ -61,8 +84,11 @@ fn pair_up(ours: &[Solution], theirs: &[&Solution], renaming: &[(Term, Term)], i
             Some((x, y)) => x == a && y == b,
             None => extended.push_mut((a.clone(), b.clone())).0.is_blank(),
         };
-        if first.keys().eq(candidate.keys()) && first.values().zip(candidate.values()).all(|(a, b)| fits(a, b)) {
-            let is_done = pair_up(rest, &[&theirs[..position], &theirs[position + 1..]].concat(), &extended, in_order);
+        if first.keys().eq(candidate.keys())
+            && first.values().zip(candidate.values()).all(|(a, b)| fits(a, b))
+        {
+            let is_done =
+                pair_up(rest, &[&theirs[..position], &theirs[position + 1..]].concat(), &extended, in_order);
             // Without a choice about blank nodes, any other candidate would do no better.
             if is_done || extended.len() == renaming.len() {
                 return is_done;
@@ -73,6 +99,9 @@ fn pair_up(ours: &[Solution], theirs: &[&Solution], renaming: &[(Term, Term)], i
 }
 
 pub(crate) fn compare(ours: &[Solution], theirs: &[Solution], in_order: bool) -> Result<()> {
-    ensure!(ours.len() == theirs.len() && pair_up(ours, &theirs.iter().collect::<Vec<_>>(), &[], in_order), "\n  got      {ours:?}\n  expected {theirs:?}");
+    ensure!(
+        ours.len() == theirs.len() && pair_up(ours, &theirs.iter().collect::<Vec<_>>(), &[], in_order),
+        "\n  got      {ours:?}\n  expected {theirs:?}"
+    );
     Ok(())
 }

@@ -32,7 +32,13 @@ impl Tally {
             (Err(_), true) => self.excepted += 1,
             (outcome, _) => {
                 self.failed += 1;
-                println!("{case}: {}", outcome.map_or_else(|error| format!("{error:#}"), |()| "passes, but is listed as an exception".into()));
+                println!(
+                    "{case}: {}",
+                    outcome.map_or_else(
+                        |error| format!("{error:#}"),
+                        |()| "passes, but is listed as an exception".into()
+                    )
+                );
             }
         }
     }
@@ -52,7 +58,8 @@ const SUITES: [(&str, Suite); 7] = [
 
 fn main() -> Result<ExitCode> {
     let mut arguments = std::env::args().skip(1);
-    let folder = PathBuf::from(arguments.next().context("usage: tripletide-conformance SUITES [NAME]")?).canonicalize()?;
+    let folder = PathBuf::from(arguments.next().context("usage: tripletide-conformance SUITES [NAME]")?)
+        .canonicalize()?;
     let only = arguments.next().unwrap_or_default();
     let mut is_clean = true;
     for (name, suite) in SUITES.into_iter().filter(|(name, _)| name.starts_with(&only)) {

@@ -41,7 +41,10 @@ impl Document {
     /// The objects of `subject`, or of any subject, for the property with this local name.
     pub(crate) fn all(&self, subject: Option<&Term>, property: &str) -> Vec<Term> {
         let triples = self.0.matching([subject, None, None]).into_iter();
-        triples.filter(|[_, predicate, _]| local_name(predicate) == property).map(|[_, _, object]| object).collect()
+        triples
+            .filter(|[_, predicate, _]| local_name(predicate) == property)
+            .map(|[_, _, object]| object)
+            .collect()
     }
 
     pub(crate) fn one(&self, subject: &Term, property: &str) -> Result<Term> {

@@ -95,7 +95,8 @@ pub struct Files {
 impl Files {
     /// The paths that [`Workload::generate`] uses in a directory.
     pub fn within(directory: &Path) -> Self {
-        let [stream, data, ontology] = ["stream.nq", "static.ttl", "ontology.ttl"].map(|name| directory.join(name));
+        let [stream, data, ontology] =
+            ["stream.nq", "static.ttl", "ontology.ttl"].map(|name| directory.join(name));
         Self { stream, data, ontology }
     }
 }
@@ -106,7 +107,8 @@ impl Workload {
         fs::create_dir_all(directory)?;
         let files = Files::within(directory);
         let mut random = Random::seed_from_u64(scale.seed);
-        let prefixes = format!("PREFIX : <{EX}>\nPREFIX sosa: <{SOSA}>\nPREFIX owl: <{OWL}>\nPREFIX rdfs: <{RDFS}>\n");
+        let prefixes =
+            format!("PREFIX : <{EX}>\nPREFIX sosa: <{SOSA}>\nPREFIX owl: <{OWL}>\nPREFIX rdfs: <{RDFS}>\n");
         fs::write(&files.ontology, prefixes.clone() + &self.ontology())?;
         fs::write(&files.data, prefixes + &self.data(&mut random))?;
         let mut stream = BufWriter::with_capacity(1 << 16, File::create(&files.stream)?);
@@ -124,7 +126,9 @@ impl Workload {
 
     fn ontology(self) -> String {
         match self {
-            Self::Sensors | Self::SkewedSensors => QUANTITIES.map(|name| format!(":{name}Observation rdfs:subClassOf sosa:Observation .\n")).concat(),
+            Self::Sensors | Self::SkewedSensors => QUANTITIES
+                .map(|name| format!(":{name}Observation rdfs:subClassOf sosa:Observation .\n"))
+                .concat(),
             Self::Social => ":agreesWith a owl:TransitiveProperty .\n".into(),
             Self::Telecom => (1..ALARM_CLASSES)
                 .map(|class| format!(":Alarm{class} rdfs:subClassOf :Alarm{} .\n", (class - 1) / 4))
@@ -137,9 +141,14 @@ impl Workload {
         match self {
             Self::Sensors | Self::SkewedSensors => (0..SENSORS)
                 .map(|sensor| format!(":sensor{sensor} :inRoom :room{} .\n", sensor % ROOMS))
-                .chain((0..ROOMS).map(|room| format!(":room{room} :inBuilding :building{} .\n", room % BUILDINGS)))
+                .chain(
+                    (0..ROOMS)
+                        .map(|room| format!(":room{room} :inBuilding :building{} .\n", room % BUILDINGS)),
+                )
                 .collect(),
-            Self::Social => (0..USERS).map(|user| format!(":user{user} :follows :user{} .\n", friend(user, random))).collect(),
+            Self::Social => (0..USERS)
+                .map(|user| format!(":user{user} :follows :user{} .\n", friend(user, random)))
+                .collect(),
             Self::Telecom => (1..NODES)
                 .map(|node| format!(":node{} :feeds :node{node} .\n", (node - 1) / 6))
                 .chain((0..SERVICES).map(|service| {

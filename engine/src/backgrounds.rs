@@ -50,7 +50,8 @@ impl Dataset {
 
 impl Backgrounds {
     pub(crate) fn new(knowledge: Knowledge) -> Self {
-        let mut backgrounds = Self { knowledge, closures: BTreeMap::new(), told: HashSet::default(), notices: Vec::new() };
+        let mut backgrounds =
+            Self { knowledge, closures: BTreeMap::new(), told: HashSet::default(), notices: Vec::new() };
         backgrounds.tell_warnings();
         backgrounds
     }
@@ -67,7 +68,11 @@ impl Backgrounds {
     }
 
     fn tell_contradictions(&mut self, view: &View) {
-        let mut found: Vec<_> = self.closures[view].journal().values().map(|derivation| Contradiction::new(None, derivation)).collect();
+        let mut found: Vec<_> = self.closures[view]
+            .journal()
+            .values()
+            .map(|derivation| Contradiction::new(None, derivation))
+            .collect();
         found.sort_by_cached_key(Contradiction::to_string);
         found.into_iter().for_each(|contradiction| self.tell(Notice::Contradiction(contradiction)));
     }
@@ -87,29 +92,49 @@ impl Backgrounds {
     /// Which closures a query reads. A graph that it names and that is not there is an error.
     pub(crate) fn dataset(&mut self, query: &Query) -> Result<Dataset, Error> {
         let has = |iri: &str| self.knowledge.graphs.contains_key(&Part::Named(Term::iri(iri)));
-        let missing = |iri: &str| query.error_at(iri, format!("graph <{iri}> has no data"), format!("supply it with --static '{iri}=FILE'"));
+        let missing = |iri: &str| {
+            query.error_at(
+                iri,
+                format!("graph <{iri}> has no data"),
+                format!("supply it with --static '{iri}=FILE'"),
+            )
+        };
         let declared = query.dataset();
-        if let Some(iri) = declared.iter().flat_map(|(default, named)| default.iter().chain(named)).find(|iri| !has(iri)) {
+        if let Some(iri) =
+            declared.iter().flat_map(|(default, named)| default.iter().chain(named)).find(|iri| !has(iri))
+        {
             return Err(missing(iri).into());
         }
         match query.named_graphs().iter().flatten().filter_map(Term::as_iri).find(|iri| !has(iri)) {
             Some(iri) if !query.windows().is_empty() => return Err(missing(iri).into()),
-            Some(iri) => self.tell(Notice::Warning(format!("graph <{iri}> has no data; --static '{iri}=FILE' would supply it"))),
+            Some(iri) => self.tell(Notice::Warning(format!(
+                "graph <{iri}> has no data; --static '{iri}=FILE' would supply it"
+            ))),
             None => {}
         }
 
         let named_part = |iri: &&str| Part::Named(Term::iri(iri));
         let (default, available): (Vec<_>, Vec<_>) = match &declared {
             // A continuous query that only names graphs still joins with the static data.
-            Some((default, named)) if default.is_empty() && !query.windows().is_empty() => (vec![Part::Default], named.iter().map(named_part).collect()),
-            Some((default, named)) => (default.iter().map(named_part).collect(), named.iter().map(named_part).collect()),
+            Some((default, named)) if default.is_empty() && !query.windows().is_empty() => {
+                (vec![Part::Default], named.iter().map(named_part).collect())
+            }
+            Some((default, named)) => {
+                (default.iter().map(named_part).collect(), named.iter().map(named_part).collect())
+            }
             None => (vec![Part::Default], self.knowledge.graphs.keys().cloned().collect()),
         };
         let with_equalities = query.reads_equalities();
-        let is_read = |name: &Term| query.named_graphs().iter().any(|graph| graph.as_ref().is_none_or(|only| only == name));
+        let is_read = |name: &Term| {
+            query.named_graphs().iter().any(|graph| graph.as_ref().is_none_or(|only| only == name))
+        };
         let named = available.into_iter().filter_map(|part| match &part {
-            Part::Named(name) if is_read(name) && self.knowledge.reasons() => Some((name.clone(), self.view([part], with_equalities))),
-            Part::Named(name) if is_read(name) => Some((name.clone(), View { parts: vec![part], with_equalities: false })),
+            Part::Named(name) if is_read(name) && self.knowledge.reasons() => {
+                Some((name.clone(), self.view([part], with_equalities)))
+            }
+            Part::Named(name) if is_read(name) => {
+                Some((name.clone(), View { parts: vec![part], with_equalities: false }))
+            }
             _ => None,
         });
         let default = self.view(default, with_equalities);
@@ -121,7 +146,10 @@ impl Backgrounds {
     /// Makes a closure, unless it is there.
     pub(crate) fn close(&mut self, view: &View) -> Result<&Background, Error> {
         if !self.closures.contains_key(view) {
-            let closure = Background::close(self.knowledge.union(&view.parts), self.knowledge.theory(view.with_equalities))?;
+            let closure = Background::close(
+                self.knowledge.union(&view.parts),
+                self.knowledge.theory(view.with_equalities),
+            )?;
             self.closures.insert(view.clone(), closure);
             self.tell_contradictions(view);
         }
@@ -129,7 +157,8 @@ impl Backgrounds {
     }
 
     pub(crate) fn stored(&mut self, dataset: &Dataset) -> Result<Stored, Error> {
-        let mut stored = Stored { default: self.close(&dataset.default)?.graph().clone(), ..Stored::default() };
+        let mut stored =
+            Stored { default: self.close(&dataset.default)?.graph().clone(), ..Stored::default() };
         for (name, view) in &dataset.named {
             stored.named.insert(name.clone(), self.close(view)?.graph().clone());
         }
@@ -179,14 +208,23 @@ impl Backgrounds {
         for (view, closure) in &mut self.closures {
             // A triple that one graph loses may be in another, which the closure checks for itself.
             let mut change = Delta::default();
-            for (triple, diff) in view.parts.iter().filter_map(|part| changes.get(part)).flat_map(Delta::changes) {
+            for (triple, diff) in
+                view.parts.iter().filter_map(|part| changes.get(part)).flat_map(Delta::changes)
+            {
                 let triple: Triple = triple.map(Term::clone);
                 if diff > 0 { &mut change.gained } else { &mut change.lost }.insert(&triple);
             }
             let (delta, has_same_rules) = if has_new_theory {
-                (closure.replace(self.knowledge.union(&view.parts), self.knowledge.theory(view.with_equalities))?, false)
+                (
+                    closure.replace(
+                        self.knowledge.union(&view.parts),
+                        self.knowledge.theory(view.with_equalities),
+                    )?,
+                    false,
+                )
             } else {
-                let asserted: Vec<_> = view.parts.iter().filter_map(|part| self.knowledge.graphs.get(part)).collect();
+                let asserted: Vec<_> =
+                    view.parts.iter().filter_map(|part| self.knowledge.graphs.get(part)).collect();
                 closure.update(&change, &asserted)?
             };
             effect.changed_rules |= !has_same_rules;
@@ -196,7 +234,9 @@ impl Backgrounds {
             self.tell_warnings();
         }
         let contradiction = contradiction();
-        for (view, _) in effect.deltas.iter().filter(|(_, delta)| delta.gained.relation(&contradiction).is_some()) {
+        for (view, _) in
+            effect.deltas.iter().filter(|(_, delta)| delta.gained.relation(&contradiction).is_some())
+        {
             self.tell_contradictions(view);
         }
         Ok(effect)

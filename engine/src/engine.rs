@@ -66,7 +66,8 @@ impl Engine {
     /// Starts an engine.
     pub fn with_options(knowledge: Knowledge, options: &EngineOptions) -> Result<Self, Error> {
         let EngineOptions { workers, lateness, drain } = *options;
-        let ((commands, inbox), (started, outcome), (heartbeat, alive)) = (bounded(LONGEST_QUEUE), bounded(1), bounded(0));
+        let ((commands, inbox), (started, outcome), (heartbeat, alive)) =
+            (bounded(LONGEST_QUEUE), bounded(1), bounded(0));
         let board = Arc::<Mutex<Noticeboard>>::default();
         let shared_board = Arc::clone(&board);
         let thread = spawn("engine", move || {
@@ -108,8 +109,13 @@ impl Engine {
     pub fn push(&self, stream: &str, events: impl IntoIterator<Item = Event>) -> Result<Pushed, Error> {
         let mut events: Vec<_> = events.into_iter().map(|event| (event, Timestamp::MIN)).collect();
         for (event, _) in &events {
-            if !(Timestamp::MIN..=Timestamp::MAX).contains(&event.time) || !(event.name.is_iri() || event.name.is_blank()) {
-                return Err(Error::Invalid(format!("event {} needs an IRI or a blank node as its name, and a time in the years 1 to 9999", event.name)));
+            if !(Timestamp::MIN..=Timestamp::MAX).contains(&event.time)
+                || !(event.name.is_iri() || event.name.is_blank())
+            {
+                return Err(Error::Invalid(format!(
+                    "event {} needs an IRI or a blank node as its name, and a time in the years 1 to 9999",
+                    event.name
+                )));
             }
             check_triples(&event.triples)?;
         }
@@ -135,17 +141,28 @@ impl Engine {
     }
 
     /// The lock is held until the command is queued, so that watermarks arrive in the order of their making.
-    fn with_watermark(&self, stream: &str, command: impl FnOnce(Arc<str>, &mut Watermark) -> Command) -> Result<(), Error> {
+    fn with_watermark(
+        &self,
+        stream: &str,
+        command: impl FnOnce(Arc<str>, &mut Watermark) -> Command,
+    ) -> Result<(), Error> {
         let mut watermarks = lock(&self.watermarks);
-        let name = watermarks.get_key_value(stream).map_or_else(|| stream.into(), |(name, _)| Arc::clone(name));
-        let watermark = watermarks.entry(Arc::clone(&name)).or_insert_with(|| Watermark::new(self.lateness.into()));
+        let name =
+            watermarks.get_key_value(stream).map_or_else(|| stream.into(), |(name, _)| Arc::clone(name));
+        let watermark =
+            watermarks.entry(Arc::clone(&name)).or_insert_with(|| Watermark::new(self.lateness.into()));
         self.send(command(name, watermark))
     }
 
     fn check_backlogs(&self) -> Result<(), Error> {
         let backlogs = &mut lock(&self.board).backlogs;
-        backlogs.retain(|_, (_, waiting)| waiting.upgrade().is_some_and(|waiting| waiting.load(Ordering::Relaxed) >= LONGEST_BACKLOG));
-        backlogs.values().next().map_or(Ok(()), |(query, _)| Err(Error::Backlog { query: query.clone(), limit: LONGEST_BACKLOG }))
+        backlogs.retain(|_, (_, waiting)| {
+            waiting.upgrade().is_some_and(|waiting| waiting.load(Ordering::Relaxed) >= LONGEST_BACKLOG)
+        });
+        backlogs
+            .values()
+            .next()
+            .map_or(Ok(()), |(query, _)| Err(Error::Backlog { query: query.clone(), limit: LONGEST_BACKLOG }))
     }
 
     /// Waits until an event of `stream` matches a plain SPARQL query, and gives the answer for that
@@ -186,7 +203,8 @@ impl Engine {
 
 fn check_triples<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result<(), Error> {
     let illegal = triples.into_iter().find(|triple| !is_legal(triple.each_ref()));
-    illegal.map_or(Ok(()), |triple| Err(Error::Invalid(format!("`{}` is not an RDF triple", show(triple, &[])))))
+    illegal
+        .map_or(Ok(()), |triple| Err(Error::Invalid(format!("`{}` is not an RDF triple", show(triple, &[])))))
 }
 
 /// Stops without reporting the windows that are still open.

@@ -21,7 +21,9 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// Events are refused until a subscription's reports have been taken, or it has been dropped.
-    #[error("query {query} has {limit} reports that have not been taken; take them, or drop its subscription")]
+    #[error(
+        "query {query} has {limit} reports that have not been taken; take them, or drop its subscription"
+    )]
     Backlog {
         /// The query's name.
         query: String,

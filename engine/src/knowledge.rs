@@ -75,7 +75,10 @@ impl Knowledge {
         self.inputs += 1;
         let mut main = self.graphs.remove(&part).unwrap_or_default();
         let result = read_quads(input, self.inputs, |graph, triple| {
-            match graph.map(|name| Part::Named(name.clone())).filter(|named| part != Part::Ontology && *named != part) {
+            match graph
+                .map(|name| Part::Named(name.clone()))
+                .filter(|named| part != Part::Ontology && *named != part)
+            {
                 Some(named) => self.graphs.entry(named).or_default().insert(triple),
                 None => main.insert(triple),
             };
@@ -99,7 +102,12 @@ impl Knowledge {
     }
 
     pub(crate) fn theory(&self, with_equalities: bool) -> Theory {
-        Theory { entailment: self.entailment(), rules: Arc::clone(&self.rules), with_equalities, keeps_journal: false }
+        Theory {
+            entailment: self.entailment(),
+            rules: Arc::clone(&self.rules),
+            with_equalities,
+            keeps_journal: false,
+        }
     }
 
     pub(crate) fn union(&self, parts: &[Part]) -> Graph {
@@ -113,7 +121,11 @@ impl Knowledge {
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
-        if self.entailment() == Entailment::OwlRl { [self.missing_imports(), self.outside_profile()].concat() } else { Vec::new() }
+        if self.entailment() == Entailment::OwlRl {
+            [self.missing_imports(), self.outside_profile()].concat()
+        } else {
+            Vec::new()
+        }
     }
 
     /// A description of each axiom that is outside OWL 2 RL.
@@ -123,17 +135,22 @@ impl Knowledge {
 
     /// A description of each `owl:imports` whose ontology has not been loaded.
     pub fn missing_imports(&self) -> Vec<String> {
-        let [imports, version, is_a, ontology] = ["owl:imports", "owl:versionIRI", "rdf:type", "owl:Ontology"].map(expand);
+        let [imports, version, is_a, ontology] =
+            ["owl:imports", "owl:versionIRI", "rdf:type", "owl:Ontology"].map(expand);
         let is_supplied = |name: &Term| {
             let declares = |graph: &Graph| {
-                graph.contains(&[name.clone(), is_a.clone(), ontology.clone()]) || !graph.matching([None, Some(&version), Some(name)]).is_empty()
+                graph.contains(&[name.clone(), is_a.clone(), ontology.clone()])
+                    || !graph.matching([None, Some(&version), Some(name)]).is_empty()
             };
-            self.graphs.values().any(declares) || self.ontology_iris.iter().any(|iri| name.as_iri() == Some(iri))
+            self.graphs.values().any(declares)
+                || self.ontology_iris.iter().any(|iri| name.as_iri() == Some(iri))
         };
         let imported = self.graphs.values().flat_map(|graph| graph.matching([None, Some(&imports), None]));
         let mut missing: Vec<_> = imported
             .filter(|[_, _, name]| !is_supplied(name))
-            .map(|[_, _, name]| format!("owl:imports {name} is not fetched; supply that ontology with --ontology"))
+            .map(|[_, _, name]| {
+                format!("owl:imports {name} is not fetched; supply that ontology with --ontology")
+            })
             .collect();
         missing.sort();
         missing.dedup();

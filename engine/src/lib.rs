@@ -60,7 +60,9 @@ pub use subscription::Subscription;
 pub use tripletide_datasets::{
     DataError, EventReader, Input, OutputFormat, RdfFormat, ReadOptions, ReportWriter, workloads,
 };
-pub use tripletide_model::{Event, Form, Heading, Numeric, Report, Row, Span, Term, TimeError, Timestamp, Triple, WindowBounds};
+pub use tripletide_model::{
+    Event, Form, Heading, Numeric, Report, Row, Span, Term, TimeError, Timestamp, Triple, WindowBounds,
+};
 pub use tripletide_operators::reason::ReasoningError;
 pub use tripletide_queries::rules::{Entailment, Rule};
 pub use tripletide_queries::{Emit, Extent, LONGEST_QUERY, Query, QueryError, QueryParser, Unit, Window};

@@ -34,7 +34,9 @@ impl Measurement {
     pub fn new(start: Instant, events: u64, mut latencies: Vec<Duration>) -> Self {
         let seconds = start.elapsed().as_secs_f64();
         latencies.sort_unstable();
-        let percentile = |share: usize| latencies.get(latencies.len() * share / 100).map_or(0.0, |latency| latency.as_secs_f64() * 1e3);
+        let percentile = |share: usize| {
+            latencies.get(latencies.len() * share / 100).map_or(0.0, |latency| latency.as_secs_f64() * 1e3)
+        };
         Self {
             events,
             reports: latencies.len() as u64,
@@ -47,7 +49,13 @@ impl Measurement {
     }
 
     /// Replays a workload through a query that reads one stream, with its ontology if it `reasons`.
-    pub fn of_replay(query: &str, files: &Files, reasons: bool, options: ReplayOptions, output: impl Write) -> Result<Self, Error> {
+    pub fn of_replay(
+        query: &str,
+        files: &Files,
+        reasons: bool,
+        options: ReplayOptions,
+        output: impl Write,
+    ) -> Result<Self, Error> {
         let start = Instant::now();
         let query = Query::parse(query)?;
         let mut knowledge = Knowledge::new();
@@ -55,12 +63,19 @@ impl Measurement {
         if reasons {
             knowledge.load_ontology(Input::file(&files.ontology)?)?;
         }
-        let mut writer = ReportWriter::new(BufWriter::with_capacity(1 << 16, output), OutputFormat::Jsonl, vec![query.heading().clone()]);
+        let mut writer = ReportWriter::new(
+            BufWriter::with_capacity(1 << 16, output),
+            OutputFormat::Jsonl,
+            vec![query.heading().clone()],
+        );
         let stream = query.windows().first().map(|window| window.stream.clone()).unwrap_or_default();
         let mut latencies = Vec::new();
-        let replay = Replay::new(knowledge).query(query).stream(stream, Input::file(&files.stream)?).options(options);
+        let replay =
+            Replay::new(knowledge).query(query).stream(stream, Input::file(&files.stream)?).options(options);
         let summary = replay.run(|output| match output {
-            Output::Report(report, closed) => writer.write(&report).map(|()| latencies.push(closed.elapsed())),
+            Output::Report(report, closed) => {
+                writer.write(&report).map(|()| latencies.push(closed.elapsed()))
+            }
             Output::Notice(_) => Ok(()),
             Output::Pause => writer.flush(),
         })?;

@@ -12,7 +12,9 @@ pub fn check_network(queries: &[Query]) -> Result<(), QueryError> {
 /// The positions of the queries, with each after those whose output it reads and otherwise as given.
 pub(crate) fn producers_first(queries: &[&Query]) -> Result<Vec<usize>, QueryError> {
     let mut named: HashMap<&str, Vec<usize>> = HashMap::default();
-    for (position, query) in queries.iter().enumerate().filter(|(_, query)| query.heading().form == Form::Graph) {
+    for (position, query) in
+        queries.iter().enumerate().filter(|(_, query)| query.heading().form == Form::Graph)
+    {
         named.entry(query.name()).or_default().push(position);
     }
     let mut order = Vec::new();
@@ -26,12 +28,19 @@ pub(crate) fn producers_first(queries: &[&Query]) -> Result<Vec<usize>, QueryErr
                     [producer] if path.contains(producer) => {
                         let cycle = path.iter().skip_while(|query| *query != producer).chain([producer]);
                         let cycle: Vec<_> = cycle.map(|query| queries[*query].name()).collect();
-                        let message = format!("queries read each other's output in a cycle: {}", cycle.join(" reads "));
+                        let message =
+                            format!("queries read each other's output in a cycle: {}", cycle.join(" reads "));
                         return Err(queries[reader].error_at(stream, message, "this closes the cycle"));
                     }
                     [producer] if !is_placed[*producer] => unplaced = unplaced.or(Some(*producer)),
                     [] | [_] => {}
-                    _ => return Err(queries[reader].error_at(stream, format!("several queries are named {stream}"), "give each its own name")),
+                    _ => {
+                        return Err(queries[reader].error_at(
+                            stream,
+                            format!("several queries are named {stream}"),
+                            "give each its own name",
+                        ));
+                    }
                 }
             }
             if unplaced.is_none() {

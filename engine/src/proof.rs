@@ -9,9 +9,9 @@ use foldhash::{HashMap, HashSet};
 use tripletide_model::vocabulary::abbreviate;
 use tripletide_model::{Event, Expiration, Term, Timestamp, Triple, compare_rows, is_legal};
 use tripletide_operators::reason::{Background, Derivation, Journal, Programs, Reasoner, Share, Theory};
+use tripletide_queries::Window;
 use tripletide_queries::plan::{Slot, Var};
 use tripletide_queries::rules::{as_shown, contradiction};
-use tripletide_queries::Window;
 
 use crate::notice::show;
 use crate::{Error, Knowledge, Part};
@@ -106,20 +106,35 @@ impl<'a> Prover<'a> {
 
     fn answers(&self, fact: [&Term; 3]) -> bool {
         match self.question {
-            Question::Facts(pattern) => is_legal(fact) && pattern.iter().zip(fact).all(|(wanted, term)| wanted.as_ref().is_none_or(|wanted| wanted == term)),
+            Question::Facts(pattern) => {
+                is_legal(fact)
+                    && pattern
+                        .iter()
+                        .zip(fact)
+                        .all(|(wanted, term)| wanted.as_ref().is_none_or(|wanted| wanted == term))
+            }
             Question::Contradictions => fact[1].is_internal() && *fact[1] == contradiction(),
         }
     }
 
-    fn prove_all<'f>(&self, facts: impl Iterator<Item = [&'f Term; 3]>, window: Option<&Reasoned<'_>>) -> Vec<Vec<Step>> {
-        let mut facts: Vec<Triple> = facts.filter(|fact| self.answers(*fact)).map(|fact| fact.map(Term::clone)).collect();
+    fn prove_all<'f>(
+        &self,
+        facts: impl Iterator<Item = [&'f Term; 3]>,
+        window: Option<&Reasoned<'_>>,
+    ) -> Vec<Vec<Step>> {
+        let mut facts: Vec<Triple> =
+            facts.filter(|fact| self.answers(*fact)).map(|fact| fact.map(Term::clone)).collect();
         facts.sort_by(|a, b| compare_rows(a, b));
         facts.dedup();
         let mut proofs: Vec<_> = facts.into_iter().map(|fact| self.prove(fact, window)).collect();
         // A rule that is symmetric finds one contradiction from each side.
         let mut seen = HashSet::default();
         proofs.retain(|steps| {
-            let mut facts: Vec<_> = steps.iter().filter(|step| step.depth == usize::from(steps[0].fact.is_none())).map(|step| step.fact.clone()).collect();
+            let mut facts: Vec<_> = steps
+                .iter()
+                .filter(|step| step.depth == usize::from(steps[0].fact.is_none()))
+                .map(|step| step.fact.clone())
+                .collect();
             facts.sort();
             seen.insert(facts)
         });
@@ -131,21 +146,43 @@ impl<'a> Prover<'a> {
         self.prove_all(graph.triples(), None).into_iter().map(|steps| Proof { window: None, steps }).collect()
     }
 
-    pub(crate) fn in_window(&self, window: &Window, time: Timestamp, events: &[(Arc<Event>, Expiration)]) -> Result<Vec<Proof>, Error> {
+    pub(crate) fn in_window(
+        &self,
+        window: &Window,
+        time: Timestamp,
+        events: &[(Arc<Event>, Expiration)],
+    ) -> Result<Vec<Proof>, Error> {
         let observed = match self.question {
-            Question::Facts(pattern) => vec![[0, 1, 2].map(|position| pattern[position].clone().map_or(Slot::Variable(Var(position)), Slot::Constant))],
+            Question::Facts(pattern) => vec![
+                [0, 1, 2]
+                    .map(|position| {
+                        pattern[position].clone().map_or(Slot::Variable(Var(position)), Slot::Constant)
+                    })
+                    .into(),
+            ],
             Question::Contradictions => Vec::new(),
         };
-        let programs = Programs::new(Arc::clone(self.background.rule_set()), self.background.graph().clone(), observed);
+        let programs =
+            Programs::new(Arc::clone(self.background.rule_set()), self.background.graph().clone(), &observed);
         let mut reasoner = Reasoner::new(Arc::new(programs), Share::ALL, true);
-        let assert = |reasoner: &mut Reasoner| events.iter().for_each(|(event, until)| reasoner.assert(&event.triples, *until));
+        let assert = |reasoner: &mut Reasoner| {
+            events.iter().for_each(|(event, until)| reasoner.assert(&event.triples, *until))
+        };
         assert(&mut reasoner);
         reasoner.settle(assert, |_| {})?;
 
-        let asserted = events.iter().flat_map(|(event, until)| event.triples.iter().map(move |triple| (triple, (&**event, *until)))).collect();
+        let asserted = events
+            .iter()
+            .flat_map(|(event, until)| event.triples.iter().map(move |triple| (triple, (&**event, *until))))
+            .collect();
         let reasoned = Reasoned { window, reasoner, asserted };
-        let facts = reasoned.reasoner.journal.keys().chain(reasoned.asserted.keys().copied()).map(Triple::each_ref);
-        Ok(self.prove_all(facts, Some(&reasoned)).into_iter().map(|steps| Proof { window: Some((window.name.clone(), time)), steps }).collect())
+        let facts =
+            reasoned.reasoner.journal.keys().chain(reasoned.asserted.keys().copied()).map(Triple::each_ref);
+        Ok(self
+            .prove_all(facts, Some(&reasoned))
+            .into_iter()
+            .map(|steps| Proof { window: Some((window.name.clone(), time)), steps })
+            .collect())
     }
 
     /// Works without recursion, since a path of any length can be one proof.
@@ -156,37 +193,59 @@ impl<'a> Prover<'a> {
         while let Some((fact, is_in_window, depth)) = pending.pop() {
             let shown = as_shown(&fact);
             let (window, is_contradiction) = (window.filter(|_| is_in_window), fact[1] == contradiction());
-            let expires = window.and_then(|window| Some(window.expiry(window.reasoner.expiration(&fact)?))).unwrap_or(Expiry::Never);
-            let mut state = |basis, expires| steps.push(Step { depth, fact: (!is_contradiction).then(|| shown.clone()), basis, expires });
+            let expires = window
+                .and_then(|window| Some(window.expiry(window.reasoner.expiration(&fact)?)))
+                .unwrap_or(Expiry::Never);
+            let mut state = |basis, expires| {
+                steps.push(Step { depth, fact: (!is_contradiction).then(|| shown.clone()), basis, expires })
+            };
             if let Some((basis, expires)) = self.assertion(&fact, &shown, window) {
                 state(basis, expires);
                 continue;
             }
-            let journal: &Journal = window.map_or(self.background.journal(), |window| &window.reasoner.journal);
-            let Some(Derivation { rule, premises }) = journal.get(&fact).or_else(|| journal.get(&shown)) else { continue };
+            let journal: &Journal =
+                window.map_or(self.background.journal(), |window| &window.reasoner.journal);
+            let Some(Derivation { rule, premises }) = journal.get(&fact).or_else(|| journal.get(&shown))
+            else {
+                continue;
+            };
             // The reasoner's own relations are not shown; their premises take their place.
-            let is_hidden = shown[1].is_internal() && !is_contradiction || matches!(&premises[..], [(only, _)] if as_shown(only) == shown);
+            let is_hidden = shown[1].is_internal() && !is_contradiction
+                || matches!(&premises[..], [(only, _)] if as_shown(only) == shown);
             let is_new = proved.insert((fact.clone(), is_in_window));
             match (is_hidden, is_new) {
                 (true, _) => {}
-                (false, true) => state(Basis::Rule(rule.name.to_string(), !rule.negations.is_empty()), expires),
+                (false, true) => {
+                    state(Basis::Rule(rule.name.to_string(), !rule.negations.is_empty()), expires)
+                }
                 (false, false) => state(Basis::Above, expires),
             }
             let axioms = rule.axioms.iter().filter(|_| !is_hidden).map(|axiom| (axiom, false));
-            let premises = premises.iter().map(|(premise, is_own)| (premise, *is_own && is_in_window)).chain(axioms);
+            let premises =
+                premises.iter().map(|(premise, is_own)| (premise, *is_own && is_in_window)).chain(axioms);
             let premises = premises.filter(|_| is_new || is_hidden && !shown[1].is_internal());
-            pending.extend(premises.rev().map(|(premise, is_in_window)| (premise.clone(), is_in_window, depth + usize::from(!is_hidden))));
+            pending.extend(premises.rev().map(|(premise, is_in_window)| {
+                (premise.clone(), is_in_window, depth + usize::from(!is_hidden))
+            }));
         }
         inherit_expiries(&mut steps);
         steps
     }
 
-    fn assertion(&self, fact: &Triple, shown: &Triple, window: Option<&Reasoned<'_>>) -> Option<(Basis, Expiry)> {
+    fn assertion(
+        &self,
+        fact: &Triple,
+        shown: &Triple,
+        window: Option<&Reasoned<'_>>,
+    ) -> Option<(Basis, Expiry)> {
         let Some(window) = window else {
             let (part, _) = self.knowledge.graphs.iter().find(|(_, graph)| graph.contains(shown))?;
             return Some((Basis::Asserted(part.clone()), Expiry::Never));
         };
-        let (event, until) = window.asserted.get(shown).filter(|(_, until)| window.reasoner.expiration(fact) <= Some(*until))?;
+        let (event, until) = window
+            .asserted
+            .get(shown)
+            .filter(|(_, until)| window.reasoner.expiration(fact) <= Some(*until))?;
         Some((Basis::Event(event.name.clone(), event.time), window.expiry(*until)))
     }
 }
@@ -215,7 +274,9 @@ impl Proof {
     /// The proof as an indented tree, with IRIs shortened by `prefixes`, each of which has its colon.
     pub fn to_text(&self, prefixes: &[(String, String)]) -> String {
         let mut text = match &self.window {
-            Some((name, time)) => format!("In window {} at {time}:\n", abbreviate(&Term::iri(name), prefixes)),
+            Some((name, time)) => {
+                format!("In window {} at {time}:\n", abbreviate(&Term::iri(name), prefixes))
+            }
             None => "In the static data:\n".into(),
         };
         for Step { depth, fact, basis, expires } in &self.steps {
@@ -223,7 +284,9 @@ impl Proof {
                 Basis::Event(name, time) => format!("event {} at {time}", abbreviate(name, prefixes)),
                 Basis::Asserted(Part::Ontology) => "ontology".into(),
                 Basis::Asserted(Part::Default) => "static data".into(),
-                Basis::Asserted(Part::Named(graph)) => format!("static graph {}", abbreviate(graph, prefixes)),
+                Basis::Asserted(Part::Named(graph)) => {
+                    format!("static graph {}", abbreviate(graph, prefixes))
+                }
                 Basis::Rule(name, false) => format!("rule {name}"),
                 Basis::Rule(name, true) => format!("rule {name}, while what it negates is absent"),
                 Basis::Above => "as above".into(),

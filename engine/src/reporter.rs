@@ -91,8 +91,12 @@ impl Reporter {
         let mut changes = Vec::new();
         match quiet_until {
             Some(until) => {
-                let next = self.schedule.first_from(time + Span::INSTANT).filter(|next| *next < until && !self.result.is_empty());
-                next.into_iter().for_each(|next| self.due.push_front(Due { turn: (advance, next), quiet_until, closed }));
+                let next = self
+                    .schedule
+                    .first_from(time + Span::INSTANT)
+                    .filter(|next| *next < until && !self.result.is_empty());
+                next.into_iter()
+                    .for_each(|next| self.due.push_front(Due { turn: (advance, next), quiet_until, closed }));
             }
             None => {
                 let count = self.updates.iter().take_while(|(_, tick, _)| *tick == self.next_tick).count();
@@ -109,9 +113,17 @@ impl Reporter {
                 (added, Some(removed))
             }
         };
-        let mut report = Report { heading: Arc::clone(&self.heading), time, ordinal: 0, windows: Vec::new(), rows, removed };
+        let mut report = Report {
+            heading: Arc::clone(&self.heading),
+            time,
+            ordinal: 0,
+            windows: Vec::new(),
+            rows,
+            removed,
+        };
         if !report.is_empty() {
-            report.ordinal = self.last.filter(|(last, _)| *last == time).map_or(0, |(_, ordinal)| ordinal + 1);
+            report.ordinal =
+                self.last.filter(|(last, _)| *last == time).map_or(0, |(_, ordinal)| ordinal + 1);
             report.windows = self.windows.iter().map(|window| bounds(window, time)).collect();
             self.last = Some((time, report.ordinal));
         }
@@ -129,7 +141,11 @@ impl Reporter {
     }
 
     /// For each sign, the rows that the result has gained or lost, in order.
-    fn differences<const N: usize>(&mut self, mut changes: Vec<(Row, isize)>, signs: [isize; N]) -> [Vec<Row>; N] {
+    fn differences<const N: usize>(
+        &mut self,
+        mut changes: Vec<(Row, isize)>,
+        signs: [isize; N],
+    ) -> [Vec<Row>; N] {
         differential_dataflow::consolidation::consolidate(&mut changes);
         for (row, diff) in changes.iter().filter(|_| self.kept.is_some()).collect::<Vec<_>>() {
             let kept = self.kept.get_or_insert_default();
@@ -147,7 +163,10 @@ impl Reporter {
                 let net: isize = same_row.iter().map(|(_, diff)| diff * sign).sum();
                 let start = sorted.len();
                 for (row, diff) in same_row.iter().filter(|(_, diff)| net > 0 && diff * sign > 0) {
-                    sorted.extend(std::iter::repeat_n(self.sorter.key(row.iter().cloned()), diff.unsigned_abs()));
+                    sorted.extend(std::iter::repeat_n(
+                        self.sorter.key(row.iter().cloned()),
+                        diff.unsigned_abs(),
+                    ));
                 }
                 sorted[start..].sort_unstable();
                 sorted.truncate(start + net.max(0) as usize);

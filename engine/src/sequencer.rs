@@ -88,7 +88,12 @@ impl Sequencer {
         if let Some(id) = self.stream_ids.get(name) {
             return *id;
         }
-        self.streams.push(Stream { watermark: START, has_ended: false, readers: Vec::new(), is_output: false });
+        self.streams.push(Stream {
+            watermark: START,
+            has_ended: false,
+            readers: Vec::new(),
+            is_output: false,
+        });
         *self.stream_ids.entry(name.into()).or_insert(StreamId(self.streams.len() - 1))
     }
 
@@ -97,14 +102,17 @@ impl Sequencer {
     }
 
     pub(crate) fn register(&mut self, query: &Query, manner: Manner) -> Result<QueryId, Error> {
-        let order = producers_first(&self.entries.iter().map(|entry| &entry.standing.query).chain([query]).collect::<Vec<_>>())?;
+        let order = producers_first(
+            &self.entries.iter().map(|entry| &entry.standing.query).chain([query]).collect::<Vec<_>>(),
+        )?;
         let mut standing = Standing::new(query, manner, &mut self.backgrounds, &mut self.workers)?;
         if query.windows().is_empty() {
             standing.look(self.advances, Vec::new());
         }
         self.next_id += 1;
         let inputs = query.windows().iter().map(|window| self.stream(&window.stream)).collect();
-        let output = (query.heading().form == Form::Graph && !query.windows().is_empty()).then(|| self.stream(query.name()));
+        let output = (query.heading().form == Form::Graph && !query.windows().is_empty())
+            .then(|| self.stream(query.name()));
         let entry = Entry { id: QueryId(self.next_id), standing, inputs, output };
         let mut entries: Vec<_> = self.entries.drain(..).chain([entry]).map(Some).collect();
         self.entries = order.into_iter().filter_map(|position| entries[position].take()).collect();
@@ -132,7 +140,13 @@ impl Sequencer {
     /// Answers a query that has no windows, for the knowledge as it is.
     pub(crate) fn answer(&mut self, query: &Query) -> Result<Report, Error> {
         if let Some(window) = query.windows().first() {
-            return Err(query.error_at(&window.stream, "a one-shot query cannot read a stream", "use `run`, or register the query").into());
+            return Err(query
+                .error_at(
+                    &window.stream,
+                    "a one-shot query cannot read a stream",
+                    "use `run`, or register the query",
+                )
+                .into());
         }
         let manner = Manner { is_one_shot: true, ..Manner::default() };
         let mut standing = Standing::new(query, manner, &mut self.backgrounds, &mut self.workers)?;
@@ -146,7 +160,9 @@ impl Sequencer {
 
     /// Gives an event to the windows on its stream. Says whether it is too late for some close.
     pub(crate) fn push(&mut self, stream: StreamId, event: Event) -> bool {
-        if let Some(axiom) = event.triples.iter().filter(|_| self.watches_for_axioms).find(|triple| is_axiom(triple)) {
+        if let Some(axiom) =
+            event.triples.iter().filter(|_| self.watches_for_axioms).find(|triple| is_axiom(triple))
+        {
             self.watches_for_axioms = false;
             self.backgrounds.tell(Notice::Warning(format!(
                 "event {} states the axiom `{}`; in an event an axiom is plain data, so put it in the ontology",
@@ -199,7 +215,9 @@ impl Sequencer {
         let has_more = standing.advance(self.advances, watermark);
 
         // The queries that read this one cannot move until its reports are made.
-        if let Some(output) = output.map(|output| &mut self.streams[output.0]).filter(|output| !output.readers.is_empty()) {
+        if let Some(output) =
+            output.map(|output| &mut self.streams[output.0]).filter(|output| !output.readers.is_empty())
+        {
             if standing.feed(&mut self.workers) {
                 self.workers.settle()?;
                 standing.collect(&mut self.workers, &mut self.backgrounds.notices);
@@ -219,7 +237,9 @@ impl Sequencer {
 
     /// Evaluates the closes that have been made, and hands over their reports in order.
     pub(crate) fn deliver(&mut self, sink: &mut Sink<'_>) -> Result<(), Error> {
-        let fed: Vec<_> = (0..self.entries.len()).filter(|position| self.entries[*position].standing.feed(&mut self.workers)).collect();
+        let fed: Vec<_> = (0..self.entries.len())
+            .filter(|position| self.entries[*position].standing.feed(&mut self.workers))
+            .collect();
         self.workers.settle()?;
         for position in fed {
             self.entries[position].standing.collect(&mut self.workers, &mut self.backgrounds.notices);
@@ -227,16 +247,21 @@ impl Sequencer {
         self.backgrounds.notices.drain(..).try_for_each(|notice| sink(Delivery::Notice(notice)))?;
 
         let turn = |position: usize, entry: &Entry| Some(Reverse((entry.standing.next_turn()?, position)));
-        let mut turns: BinaryHeap<_> = self.entries.iter().enumerate().filter_map(|(position, entry)| turn(position, entry)).collect();
+        let mut turns: BinaryHeap<_> =
+            self.entries.iter().enumerate().filter_map(|(position, entry)| turn(position, entry)).collect();
         while let Some(Reverse((_, position))) = turns.pop() {
             let entry = &mut self.entries[position];
-            if let Some((report, closed)) = entry.standing.next_report().filter(|(report, _)| !report.is_empty()) {
+            if let Some((report, closed)) =
+                entry.standing.next_report().filter(|(report, _)| !report.is_empty())
+            {
                 sink(Delivery::Report(entry.id, report, closed))?;
             }
             turns.extend(turn(position, entry));
         }
 
-        while let Some((id, error)) = self.entries.iter_mut().find_map(|entry| Some((entry.id, entry.standing.failure.take()?))) {
+        while let Some((id, error)) =
+            self.entries.iter_mut().find_map(|entry| Some((entry.id, entry.standing.failure.take()?)))
+        {
             self.unregister(id)?;
             sink(Delivery::Failure(id, error))?;
         }
@@ -248,17 +273,21 @@ impl Sequencer {
         self.deliver(sink)?;
         // The closure of everything is kept even while no query reads it, so that bad rules are refused.
         let everything = self.backgrounds.everything(false);
-        let is_read = |view: &_| self.entries.iter().any(|entry| entry.standing.build.dataset.views().any(|read| read == view));
+        let is_read = |view: &_| {
+            self.entries.iter().any(|entry| entry.standing.build.dataset.views().any(|read| read == view))
+        };
         self.backgrounds.retain(|view| *view == everything || is_read(view));
         if change.rules.is_some() && self.entries.is_empty() {
             self.backgrounds.close(&everything)?;
         }
         let had_entailment = self.backgrounds.knowledge.entailment() != Entailment::None;
         let effect = self.backgrounds.apply(change)?;
-        self.watches_for_axioms |= !had_entailment && self.backgrounds.knowledge.entailment() != Entailment::None;
+        self.watches_for_axioms |=
+            !had_entailment && self.backgrounds.knowledge.entailment() != Entailment::None;
         self.advances += 1;
         for Entry { standing, .. } in &mut self.entries {
-            standing.failure = standing.follow(self.advances, &effect, &mut self.backgrounds, &mut self.workers).err();
+            standing.failure =
+                standing.follow(self.advances, &effect, &mut self.backgrounds, &mut self.workers).err();
         }
         self.deliver(sink)
     }
@@ -267,5 +296,7 @@ impl Sequencer {
 /// Gives an event to a stream's readers, the first of `entries` being at position `offset`.
 fn distribute(stream: &Stream, entries: &mut [Entry], offset: usize, event: Event) -> bool {
     let event = Arc::new(event);
-    stream.readers.iter().fold(false, |is_late, (position, window)| entries[position - offset].standing.clock.push(*window, &event) | is_late)
+    stream.readers.iter().fold(false, |is_late, (position, window)| {
+        entries[position - offset].standing.clock.push(*window, &event) | is_late
+    })
 }

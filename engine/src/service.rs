@@ -89,7 +89,11 @@ impl Drop for Post {
     }
 }
 
-pub(crate) fn serve(mut sequencer: Sequencer, commands: &Receiver<Command>, board: Arc<Mutex<Noticeboard>>) -> Result<(), Error> {
+pub(crate) fn serve(
+    mut sequencer: Sequencer,
+    commands: &Receiver<Command>,
+    board: Arc<Mutex<Noticeboard>>,
+) -> Result<(), Error> {
     let mut post = Post { outboxes: HashMap::default(), board };
     let mut events_since_round = 0;
     for command in commands {

@@ -50,20 +50,31 @@ pub(crate) struct Standing {
 }
 
 impl Build {
-    fn new(query: &Query, manner: Manner, backgrounds: &mut Backgrounds, workers: &mut Workers) -> Result<Self, Error> {
+    fn new(
+        query: &Query,
+        manner: Manner,
+        backgrounds: &mut Backgrounds,
+        workers: &mut Workers,
+    ) -> Result<Self, Error> {
         let dataset = backgrounds.dataset(query)?;
         let stored = backgrounds.stored(&dataset)?;
         let plan = {
             let default = stored.default.read();
-            let named: Vec<_> = dataset.named.iter().map(|(name, _)| (name.clone(), stored.named[name].read())).collect();
+            let named: Vec<_> =
+                dataset.named.iter().map(|(name, _)| (name.clone(), stored.named[name].read())).collect();
             let named = named.iter().map(|(name, graph)| (name.clone(), &**graph)).collect();
-            query.plan(&Catalog { default: Some(&default), named, live: manner.follows_changes && query.windows().is_empty() })?
+            query.plan(&Catalog {
+                default: Some(&default),
+                named,
+                live: manner.follows_changes && query.windows().is_empty(),
+            })?
         };
         for warning in &plan.warnings {
             backgrounds.tell(Notice::Warning(format!("in query {}, {warning}", query.name())));
         }
         let sources = Sources::new(query, &plan, backgrounds.close(&dataset.premises)?)?;
-        let activity = manner.is_inspected.then(|| Arc::new(Mutex::new(vec![Activity::default(); plan.nodes.len()])));
+        let activity =
+            manner.is_inspected.then(|| Arc::new(Mutex::new(vec![Activity::default(); plan.nodes.len()])));
         let (sender, findings) = unbounded();
         let blueprint = Arc::new(Blueprint { plan, sources, stored, findings: sender, activity });
         Ok(Self { dataflow: workers.build(Arc::clone(&blueprint)), blueprint, dataset, findings })
@@ -71,9 +82,15 @@ impl Build {
 }
 
 impl Standing {
-    pub(crate) fn new(query: &Query, manner: Manner, backgrounds: &mut Backgrounds, workers: &mut Workers) -> Result<Self, Error> {
+    pub(crate) fn new(
+        query: &Query,
+        manner: Manner,
+        backgrounds: &mut Backgrounds,
+        workers: &mut Workers,
+    ) -> Result<Self, Error> {
         let build = Build::new(query, manner, backgrounds, workers)?;
-        let (plan, emit) = (&build.blueprint.plan, if manner.is_one_shot { Emit::Whole } else { query.emit() });
+        let (plan, emit) =
+            (&build.blueprint.plan, if manner.is_one_shot { Emit::Whole } else { query.emit() });
         Ok(Self {
             query: query.clone(),
             clock: Clock::new(query, plan, manner.follows_changes),
@@ -106,25 +123,46 @@ impl Standing {
 
     /// Keeps up with a change to the knowledge. A live view is told what has changed. Any other
     /// query that can tell the difference gets a new dataflow, and its windows are filled again.
-    pub(crate) fn follow(&mut self, advance: u64, effect: &Effect, backgrounds: &mut Backgrounds, workers: &mut Workers) -> Result<(), Error> {
+    pub(crate) fn follow(
+        &mut self,
+        advance: u64,
+        effect: &Effect,
+        backgrounds: &mut Backgrounds,
+        workers: &mut Workers,
+    ) -> Result<(), Error> {
         let Build { blueprint, dataset, .. } = &self.build;
         let is_view = self.query.windows().is_empty();
         if backgrounds.dataset(&self.query)? == *dataset {
             if is_view {
-                let graphs = [(None, &dataset.default)].into_iter().chain(dataset.named.iter().map(|(name, view)| (Some(name), view)));
-                let changes = graphs.flat_map(|(name, view)| effect.deltas[view].changes().map(move |change| (name, change)));
+                let graphs = [(None, &dataset.default)]
+                    .into_iter()
+                    .chain(dataset.named.iter().map(|(name, view)| (Some(name), view)));
+                let changes = graphs
+                    .flat_map(|(name, view)| effect.deltas[view].changes().map(move |change| (name, change)));
                 let changes = changes.filter(|(_, (triple, _))| is_legal(*triple));
-                let changes = changes.map(|(name, (triple, diff))| StoredChange { graph: name.cloned(), triple: triple.map(Term::clone), diff });
+                let changes = changes.map(|(name, (triple, diff))| StoredChange {
+                    graph: name.cloned(),
+                    triple: triple.map(Term::clone),
+                    diff,
+                });
                 self.look(advance, changes.collect());
                 return Ok(());
             }
-            let mut changed = dataset.views().flat_map(|view| [&effect.deltas[view].gained, &effect.deltas[view].lost]).flat_map(|graph| graph.relations());
+            let mut changed = dataset
+                .views()
+                .flat_map(|view| [&effect.deltas[view].gained, &effect.deltas[view].lost])
+                .flat_map(|graph| graph.relations());
             let read = blueprint.sources.reads(&blueprint.plan);
-            if !effect.changed_rules && !changed.any(|(predicate, _)| read.iter().any(|read| read.as_ref().is_none_or(|only| only == predicate))) {
+            if !effect.changed_rules
+                && !changed.any(|(predicate, _)| {
+                    read.iter().any(|read| read.as_ref().is_none_or(|only| only == predicate))
+                })
+            {
                 return Ok(());
             }
         }
-        let old = std::mem::replace(&mut self.build, Build::new(&self.query, self.manner, backgrounds, workers)?);
+        let old =
+            std::mem::replace(&mut self.build, Build::new(&self.query, self.manner, backgrounds, workers)?);
         workers.remove(old.dataflow)?;
         self.clock.refill();
         self.reporter.restart();
@@ -183,9 +221,17 @@ impl Standing {
     /// The plan, with each operator's figures if they have been counted, and the rules.
     pub(crate) fn explain(&self, with_figures: bool) -> String {
         let Blueprint { plan, sources, activity, .. } = &*self.build.blueprint;
-        let activity = activity.as_ref().filter(|_| with_figures).map(|activity| activity.lock().unwrap_or_else(PoisonError::into_inner));
-        let mut text = format!("Query {}\n{}", self.query.name(), plan.explain(self.query.windows(), activity.as_deref().map(Vec::as_slice)));
-        let mut rules: Vec<_> = sources.rules().map(|rule| format!("  {}\n", rule.describe(&plan.heading.prefixes))).collect();
+        let activity = activity
+            .as_ref()
+            .filter(|_| with_figures)
+            .map(|activity| activity.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut text = format!(
+            "Query {}\n{}",
+            self.query.name(),
+            plan.explain(self.query.windows(), activity.as_deref().map(Vec::as_slice))
+        );
+        let mut rules: Vec<_> =
+            sources.rules().map(|rule| format!("  {}\n", rule.describe(&plan.heading.prefixes))).collect();
         rules.sort();
         rules.dedup();
         if !rules.is_empty() {

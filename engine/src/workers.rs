@@ -55,13 +55,20 @@ impl Hand {
             AllocatorBuilder::Process(channels) => Allocator::Process(channels.build()),
             _ => Allocator::Thread(Default::default()),
         };
-        Self { dataflows: HashMap::default(), worker: Worker::new(WorkerConfig::default(), allocator, Some(Instant::now())) }
+        Self {
+            dataflows: HashMap::default(),
+            worker: Worker::new(WorkerConfig::default(), allocator, Some(Instant::now())),
+        }
     }
 
     fn obey(&mut self, order: Order) {
         match order {
-            Order::Build(id, blueprint) => drop(self.dataflows.insert(id, Dataflow::new(&mut self.worker, &blueprint))),
-            Order::Feed(id, closes) => self.dataflows.get_mut(&id).into_iter().for_each(|dataflow| dataflow.feed(&closes)),
+            Order::Build(id, blueprint) => {
+                drop(self.dataflows.insert(id, Dataflow::new(&mut self.worker, &blueprint)))
+            }
+            Order::Feed(id, closes) => {
+                self.dataflows.get_mut(&id).into_iter().for_each(|dataflow| dataflow.feed(&closes))
+            }
             Order::Remove(id) => drop(self.dataflows.remove(&id)),
         }
     }
@@ -92,7 +99,11 @@ impl Workers {
         let config = match count {
             1 => CommunicationConfig::Thread,
             2..=MOST_WORKERS => CommunicationConfig::Process(count),
-            _ => return Err(Error::Invalid(format!("the number of workers must be from 1 to {MOST_WORKERS}"))),
+            _ => {
+                return Err(Error::Invalid(format!(
+                    "the number of workers must be from 1 to {MOST_WORKERS}"
+                )));
+            }
         };
         let (mut allocators, _) = config.try_build().map_err(Error::Invalid)?;
         let has_failed = Arc::<AtomicBool>::default();

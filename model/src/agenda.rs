@@ -75,7 +75,7 @@ impl<K: Ord, V> Agenda<K, V> {
         self.in_order.is_empty()
     }
 
-    /// The items, in no particular order.
+    /// The items: first those that came in order, in that order, and then the rest.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         let stragglers = self.stragglers.iter().map(|straggler| (&straggler.rank.0, &straggler.value));
         self.in_order.iter().map(|(key, value)| (key, value)).chain(stragglers)

@@ -111,12 +111,16 @@ impl Relation {
     ) -> ControlFlow<()> {
         let neighbours = |index: &'a Index, key| index.0.get(key).into_iter().flat_map(SmallMap::iter);
         match (subject, object) {
-            (Some(subject), Some(object)) => match self.by_subject.0.get(subject).and_then(|objects| objects.get(object)) {
-                Some(until) => visit(subject, object, *until),
-                None => ControlFlow::Continue(()),
-            },
-            (Some(subject), None) => neighbours(&self.by_subject, subject).try_for_each(|(object, until)| visit(subject, object, *until)),
-            (None, Some(object)) => neighbours(self.by_object(), object).try_for_each(|(subject, until)| visit(subject, object, *until)),
+            (Some(subject), Some(object)) => {
+                match self.by_subject.0.get(subject).and_then(|objects| objects.get(object)) {
+                    Some(until) => visit(subject, object, *until),
+                    None => ControlFlow::Continue(()),
+                }
+            }
+            (Some(subject), None) => neighbours(&self.by_subject, subject)
+                .try_for_each(|(object, until)| visit(subject, object, *until)),
+            (None, Some(object)) => neighbours(self.by_object(), object)
+                .try_for_each(|(subject, until)| visit(subject, object, *until)),
             (None, None) => self.by_subject.0.iter().try_for_each(|(subject, objects)| {
                 objects.iter().try_for_each(|(object, until)| visit(subject, object, *until))
             }),
@@ -142,7 +146,11 @@ impl Graph {
 
     /// Holds a triple until `expiration` at least, and gives the expiration that it had before.
     #[inline]
-    pub fn raise(&mut self, [subject, predicate, object]: [&Term; 3], expiration: Expiration) -> Option<Expiration> {
+    pub fn raise(
+        &mut self,
+        [subject, predicate, object]: [&Term; 3],
+        expiration: Expiration,
+    ) -> Option<Expiration> {
         let relation = match self.relations.get_mut(predicate) {
             Some(relation) => relation,
             None => self.relations.entry(predicate.clone()).or_default(),
@@ -181,6 +189,19 @@ impl Graph {
         self.relations.get(predicate)?.by_subject.0.get(subject)?.get(object).copied()
     }
 
+    /// Reads what adding or removing a triple would, to bring it into the cache; see [`Term::warm`].
+    #[doc(hidden)]
+    #[inline]
+    pub fn warm(&self, [subject, predicate, object]: &Triple) {
+        let Some(relation) = self.relations.get(predicate) else { return };
+        let indexes =
+            [(Some(&relation.by_subject), subject, object), (relation.by_object.get(), object, subject)];
+        for (index, key, value) in indexes {
+            key.warm();
+            std::hint::black_box(index.and_then(|index| index.0.get(key)?.get(value)));
+        }
+    }
+
     /// Whether a triple is there.
     #[inline]
     pub fn contains(&self, triple: &Triple) -> bool {
@@ -201,7 +222,11 @@ impl Graph {
     /// Visits each triple that has the given terms, with its expiration. The reasoner's own
     /// relations are visited only when they are asked for by name.
     #[inline]
-    pub fn scan<'a>(&'a self, pattern: [Option<&'a Term>; 3], mut visit: impl FnMut([&'a Term; 3], Expiration)) {
+    pub fn scan<'a>(
+        &'a self,
+        pattern: [Option<&'a Term>; 3],
+        mut visit: impl FnMut([&'a Term; 3], Expiration),
+    ) {
         let _ = self.try_scan(pattern, |triple, until| {
             visit(triple, until);
             ControlFlow::Continue(())
@@ -216,10 +241,14 @@ impl Graph {
         mut visit: impl FnMut([&'a Term; 3], Expiration) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let mut scan = |(predicate, relation): (&'a Term, &'a Relation)| {
-            relation.try_scan(subject, object, |subject, object, until| visit([subject, predicate, object], until))
+            relation.try_scan(subject, object, |subject, object, until| {
+                visit([subject, predicate, object], until)
+            })
         };
         match predicate {
-            Some(predicate) => self.relation(predicate).map_or(ControlFlow::Continue(()), |relation| scan((predicate, relation))),
+            Some(predicate) => self
+                .relation(predicate)
+                .map_or(ControlFlow::Continue(()), |relation| scan((predicate, relation))),
             None => self.relations().filter(|(predicate, _)| !predicate.is_internal()).try_for_each(scan),
         }
     }
@@ -235,13 +264,18 @@ impl Graph {
     pub fn triples(&self) -> impl Iterator<Item = [&Term; 3]> {
         self.relations().flat_map(|(predicate, relation)| {
             let subjects = relation.by_subject.0.iter();
-            subjects.flat_map(move |(subject, objects)| objects.iter().map(move |(object, _)| [subject, predicate, object]))
+            subjects.flat_map(move |(subject, objects)| {
+                objects.iter().map(move |(object, _)| [subject, predicate, object])
+            })
         })
     }
 
     /// The objects of a subject and a predicate, in no particular order.
     pub fn objects(&self, subject: &Term, predicate: &Term) -> Vec<Term> {
-        self.matching([Some(subject), Some(predicate), None]).into_iter().map(|[_, _, object]| object).collect()
+        self.matching([Some(subject), Some(predicate), None])
+            .into_iter()
+            .map(|[_, _, object]| object)
+            .collect()
     }
 
     /// Adds all the triples of another graph.

@@ -37,7 +37,8 @@ impl Numeric {
             "float" => parse_floating(text).map(Self::Float),
             "decimal" => {
                 // Digits beyond our precision are cut, as XPath allows; the library would refuse them.
-                let kept = text.find('.').map_or(text.len(), |point| text.len().min(point + 1 + FRACTION_DIGITS));
+                let kept =
+                    text.find('.').map_or(text.len(), |point| text.len().min(point + 1 + FRACTION_DIGITS));
                 let (kept, cut) = text.split_at_checked(kept)?;
                 let value: Decimal = kept.parse().ok().filter(|_| cut.bytes().all(|b| b.is_ascii_digit()))?;
                 Some(value.into())
@@ -94,7 +95,9 @@ impl Numeric {
         floating: impl Fn(f64, f64) -> f64,
     ) -> Option<Self> {
         Some(match (self, other) {
-            (Self::Double(_), _) | (_, Self::Double(_)) => Self::Double(floating(self.to_f64(), other.to_f64())),
+            (Self::Double(_), _) | (_, Self::Double(_)) => {
+                Self::Double(floating(self.to_f64(), other.to_f64()))
+            }
             // Computing in doubles and rounding again gives the correctly rounded float.
             (Self::Float(_), _) | (_, Self::Float(_)) => {
                 Self::Float(floating(self.to_float().into(), other.to_float().into()) as f32)
@@ -238,7 +241,8 @@ mod tests {
 
     #[test]
     fn computed_decimals_equal_their_canonical_spelling() {
-        for text in ["0", "-0.5", "100", "12.034", "-0.000000000000000001", "99999999999.123456789012345678"] {
+        for text in ["0", "-0.5", "100", "12.034", "-0.000000000000000001", "99999999999.123456789012345678"]
+        {
             assert_eq!(Term::from(number(text)), Term::literal(text, xsd::DECIMAL.as_str()));
             assert_eq!(number(text).to_f64(), text.parse::<f64>().unwrap());
         }

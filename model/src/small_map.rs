@@ -16,7 +16,7 @@ pub struct SmallMap<K, V>(Entries<K, V>);
 enum Entries<K, V> {
     One((K, V)),
     Few(Vec<(K, V)>),
-    #[expect(clippy::box_collection, reason = "keeps the common cases small")]
+    /// Boxed, to keep the common cases small.
     Many(Box<HashMap<K, V>>),
 }
 
@@ -47,8 +47,9 @@ impl<K: Eq + Hash, V> SmallMap<K, V> {
     #[inline]
     pub fn get(&self, key: &K) -> Option<&V> {
         match &self.0 {
+            Entries::One((other, value)) => (other == key).then_some(value),
+            Entries::Few(entries) => entries.iter().find(|(other, _)| other == key).map(|(_, value)| value),
             Entries::Many(entries) => entries.get(key),
-            _ => self.iter().find(|(other, _)| *other == key).map(|(_, value)| value),
         }
     }
 
@@ -57,7 +58,9 @@ impl<K: Eq + Hash, V> SmallMap<K, V> {
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         match &mut self.0 {
             Entries::One((other, value)) => (other == key).then_some(value),
-            Entries::Few(entries) => entries.iter_mut().find(|(other, _)| other == key).map(|(_, value)| value),
+            Entries::Few(entries) => {
+                entries.iter_mut().find(|(other, _)| other == key).map(|(_, value)| value)
+            }
             Entries::Many(entries) => entries.get_mut(key),
         }
     }

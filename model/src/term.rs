@@ -29,9 +29,17 @@ pub(crate) enum Repr {
     Boolean(bool),
     Integer(i64),
     /// `digits`, written with `scale` of them after the point.
-    Decimal { scale: u8, digits: i64 },
+    Decimal {
+        scale: u8,
+        digits: i64,
+    },
     // The hash is split so that it fits beside the tag.
-    Text { hash_low: u32, hash_high: u16, kind: Kind, text: Text },
+    Text {
+        hash_low: u32,
+        hash_high: u16,
+        kind: Kind,
+        text: Text,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -251,6 +259,16 @@ impl Term {
         self.as_oxrdf(&self.lexical()).map(TermRef::into_owned)
     }
 
+    /// Reads the term's text, to bring it into the cache. A loop that does only this has many
+    /// misses in flight at once, where one that clones or drops terms waits for each in turn.
+    #[doc(hidden)]
+    #[inline]
+    pub fn warm(&self) {
+        if let Repr::Text { text, .. } = &self.0 {
+            std::hint::black_box(text.0.len());
+        }
+    }
+
     /// A well-mixed hash that is the same in every process of one build.
     #[inline]
     pub fn fingerprint(&self) -> u64 {
@@ -374,9 +392,30 @@ mod tests {
     #[test]
     fn every_spelling_survives() {
         let spellings = [
-            "0", "-0", "00", "+1", "1", "-1", "1.", ".5", "0.50", "-0.0", "-0.05", "1.0", "1e3", "", "-",
-            " 1", "1.2.3", "1.-2", "true", "9223372036854775807", "-9223372036854775808",
-            "9223372036854775808", "0.0000000000000000001", "0.000000000000000001",
+            "0",
+            "-0",
+            "00",
+            "+1",
+            "1",
+            "-1",
+            "1.",
+            ".5",
+            "0.50",
+            "-0.0",
+            "-0.05",
+            "1.0",
+            "1e3",
+            "",
+            "-",
+            " 1",
+            "1.2.3",
+            "1.-2",
+            "true",
+            "9223372036854775807",
+            "-9223372036854775808",
+            "9223372036854775808",
+            "0.0000000000000000001",
+            "0.000000000000000001",
         ];
         for datatype in [xsd::INTEGER, xsd::DECIMAL, xsd::BOOLEAN, xsd::DOUBLE, xsd::STRING, xsd::INT] {
             for spelling in spellings {

@@ -76,7 +76,9 @@ impl Timestamp {
     fn within_range(micros: i128, source: impl fmt::Display) -> Result<Self, TimeError> {
         let time = i64::try_from(micros).ok().map(Self).filter(|time| (Self::MIN..=Self::MAX).contains(time));
         time.ok_or_else(|| {
-            TimeError(format!("{source} is outside the years 1 to 9999 (a number is milliseconds since 1970)"))
+            TimeError(format!(
+                "{source} is outside the years 1 to 9999 (a number is milliseconds since 1970)"
+            ))
         })
     }
 
@@ -115,7 +117,11 @@ impl FromStr for Timestamp {
                 respelled.parse().ok().or_else(date).ok_or_else(|| Self::unreadable(source))?
             }
         };
-        let zoned = if instant.timezone_offset().is_some() { Some(instant) } else { instant.adjust(Some(TimezoneOffset::UTC)) };
+        let zoned = if instant.timezone_offset().is_some() {
+            Some(instant)
+        } else {
+            instant.adjust(Some(TimezoneOffset::UTC))
+        };
         let micros = zoned.and_then(|instant| instant.checked_sub(*EPOCH)).map_or(i128::MAX, micros_in);
         Self::within_range(micros, source)
     }
@@ -225,7 +231,9 @@ impl FromStr for Span {
         };
         let micros = match unit_micros {
             Some(unit) => number.trim().parse::<Decimal>().ok().and_then(|number| number.checked_mul(unit)),
-            None => spelled.parse::<DayTimeDuration>().ok().and_then(|d| d.as_seconds().checked_mul(1_000_000)),
+            None => {
+                spelled.parse::<DayTimeDuration>().ok().and_then(|d| d.as_seconds().checked_mul(1_000_000))
+            }
         };
         let fault = match micros.map(|micros| i128::from_be_bytes(micros.to_be_bytes())) {
             None if spelled.parse::<oxsdatatypes::Duration>().is_ok() => {
@@ -234,7 +242,9 @@ impl FromStr for Span {
             None => "is not a duration: write it as PT1M30S, or with a unit as in 500ms, 30s, 5m, 2h or 1d",
             Some(..0) => "is negative",
             Some(units) if units % Numeric::DECIMAL_ONE != 0 => "is finer than a microsecond",
-            Some(units) if units / Numeric::DECIMAL_ONE > i128::from(Self::MAX.0) => "is longer than 10,000 years",
+            Some(units) if units / Numeric::DECIMAL_ONE > i128::from(Self::MAX.0) => {
+                "is longer than 10,000 years"
+            }
             Some(units) => return Ok(Self((units / Numeric::DECIMAL_ONE) as i64)),
         };
         Err(TimeError(format!("{text:?} {fault}")))

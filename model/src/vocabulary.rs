@@ -26,7 +26,9 @@ pub fn expand(name: &str) -> Term {
 
 /// An IRI as a prefixed name, with whichever of the prefixes leaves least of it.
 pub fn shorten(prefixes: &[(impl AsRef<str>, impl AsRef<str>)], iri: &str) -> Option<String> {
-    let names = prefixes.iter().filter_map(|(prefix, namespace)| Some((prefix, iri.strip_prefix(namespace.as_ref())?)));
+    let names = prefixes
+        .iter()
+        .filter_map(|(prefix, namespace)| Some((prefix, iri.strip_prefix(namespace.as_ref())?)));
     names.min_by_key(|(_, local)| local.len()).map(|(prefix, local)| format!("{}{local}", prefix.as_ref()))
 }
 

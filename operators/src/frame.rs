@@ -31,7 +31,8 @@ pub(crate) fn value<'a>(slot: &'a Slot, frame: &[&'a Term]) -> &'a Term {
 /// What is known of the triples that can match an atom.
 #[inline]
 pub(crate) fn probe<'a>(atom: &'a Atom, frame: &[&'a Term]) -> [Option<&'a Term>; 3] {
-    [0, 1, 2].map(|position| Some(value(&atom[position], frame)).filter(|term| term.is_bound()))
+    let known = |slot| Some(value(slot, frame)).filter(|term| term.is_bound());
+    [known(&atom[0]), known(&atom[1]), known(&atom[2])]
 }
 
 /// Gives a variable a value, or checks the value that it has.
@@ -101,7 +102,9 @@ impl Layout {
         match expression {
             Expr::Constant(_) => expression.clone(),
             Expr::Variable(variable) => self.place(*variable).into(),
-            Expr::Call(function, arguments) => function.clone().of(arguments.iter().map(|a| self.expression(a))),
+            Expr::Call(function, arguments) => {
+                function.clone().of(arguments.iter().map(|a| self.expression(a)))
+            }
         }
     }
 

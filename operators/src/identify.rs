@@ -46,7 +46,9 @@ impl Logic for Identify {
             }
         }
         self.rows.settle(|row, Copies { count, seeds }| {
-            let with = |seed: &Term| self.output.iter().map(|column| row.get(*column).unwrap_or(seed).clone()).collect::<Row>();
+            let with = |seed: &Term| {
+                self.output.iter().map(|column| row.get(*column).unwrap_or(seed).clone()).collect::<Row>()
+            };
             for seed in seeds.drain(seeds.len().min(*count as usize)..) {
                 output.give(with(&seed), -1);
             }

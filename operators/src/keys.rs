@@ -23,7 +23,13 @@ pub(crate) fn hash_terms(hasher: &impl BuildHasher, terms: &[Term]) -> u64 {
 
 impl Keys {
     pub(crate) fn new(width: usize) -> Self {
-        Self { width, terms: Vec::new(), numbers: HashTable::new(), free: Vec::new(), hasher: RandomState::default() }
+        Self {
+            width,
+            terms: Vec::new(),
+            numbers: HashTable::new(),
+            free: Vec::new(),
+            hasher: RandomState::default(),
+        }
     }
 
     pub(crate) fn width(&self) -> usize {
@@ -50,7 +56,9 @@ impl Keys {
         let Self { width, terms, numbers, hasher, .. } = self;
         terms.resize(terms.len().max((number + 1) * *width), Term::UNBOUND);
         terms[number * *width..][..*width].clone_from_slice(key);
-        numbers.insert_unique(hash, number as u32, |other| hash_terms(hasher, &terms[*other as usize * *width..][..*width]));
+        numbers.insert_unique(hash, number as u32, |other| {
+            hash_terms(hasher, &terms[*other as usize * *width..][..*width])
+        });
         number
     }
 

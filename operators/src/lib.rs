@@ -1,12 +1,13 @@
 //! Turns Tripletide's plans into timely and differential dataflows. No syntax and no I/O.
 //!
 //! A dataflow takes in one [`Close`] for each tick, and gives out the changes to its query's result.
-//! Windows, stars, aggregates, top-k, paths and reasoning are operators of our own, whose cost
-//! follows the change. Other joins, negation and `DISTINCT` are differential's.
+//! Windows, stars, aggregates, top-k, paths, `DISTINCT` and reasoning are operators of our own,
+//! whose cost follows the change. Other joins and negation are differential's.
 
 mod aggregate;
 mod close;
 mod delay;
+mod distinct;
 mod expression;
 mod frame;
 mod identify;

@@ -71,11 +71,17 @@ impl Matcher {
                 atom: layout.atom(&arm.pattern.atom),
                 graph: arm.pattern.graph.as_ref().map(|graph| layout.slot(graph)),
                 time: arm.pattern.time.map(|time| layout.place(time)),
-                filters: arm.filters.iter().map(|filter| Evaluator::new(&layout.expression(filter))).collect(),
+                filters: arm
+                    .filters
+                    .iter()
+                    .map(|filter| Evaluator::new(&layout.expression(filter)))
+                    .collect(),
                 columns: layout.places(&columns),
             };
             matcher.targets.insert(&arm.pattern.atom, target);
-            matcher.marker = matcher.marker.or(Some(event_marker()).filter(|marker| arm.pattern.atom[1].constant() == Some(marker)));
+            matcher.marker = matcher
+                .marker
+                .or(Some(event_marker()).filter(|marker| arm.pattern.atom[1].constant() == Some(marker)));
             matcher.is_empty = false;
         }
         matcher
@@ -96,7 +102,10 @@ impl Matcher {
     #[inline]
     pub(crate) fn apply(&self, triple: [&Term; 3], origin: Origin<'_>, diff: isize, matches: &mut Matches) {
         for target in self.targets.matching(triple[1], triple[2]) {
-            let time = origin.time.filter(|_| target.time.is_some()).map_or(Term::UNBOUND, |time| time.micros().into());
+            let time = origin
+                .time
+                .filter(|_| target.time.is_some())
+                .map_or(Term::UNBOUND, |time| time.micros().into());
             let mut frame = empty_frame(target.columns.len());
             target.time.into_iter().for_each(|variable| frame[variable.0] = &time);
             if unify(&target.atom, triple, &mut frame)

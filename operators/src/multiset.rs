@@ -77,7 +77,11 @@ impl<T: Ord + Clone> Cut<T> {
     pub(crate) fn move_to(&mut self, rank: usize, mut changed: impl FnMut(&T, isize)) {
         loop {
             let wanted = rank.min(self.len()) as isize - self.below.len;
-            let next = if wanted > 0 { self.above.counts.first_key_value() } else { self.below.counts.last_key_value() };
+            let next = if wanted > 0 {
+                self.above.counts.first_key_value()
+            } else {
+                self.below.counts.last_key_value()
+            };
             let Some((item, count)) = next.filter(|_| wanted != 0) else { return };
             let (item, moved) = (item.clone(), wanted.clamp(-count, *count));
             changed(&item, moved);

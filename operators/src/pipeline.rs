@@ -30,13 +30,23 @@ impl Pipeline {
         let mut layout = Layout::starting_with(input);
         let stages = steps.iter().filter_map(|step| match step {
             Step::Filter(condition) => Some(Stage::Filter(Evaluator::new(&layout.expression(condition)))),
-            Step::Bind(variable, value) => Some(Stage::Bind(layout.place(*variable), Evaluator::new(&layout.expression(value)))),
-            Step::Lookup(pattern) => Some(Stage::Lookup(layout.atom(&pattern.atom), pattern.graph.as_ref().map(|g| layout.slot(g)))),
+            Step::Bind(variable, value) => {
+                Some(Stage::Bind(layout.place(*variable), Evaluator::new(&layout.expression(value))))
+            }
+            Step::Lookup(pattern) => Some(Stage::Lookup(
+                layout.atom(&pattern.atom),
+                pattern.graph.as_ref().map(|g| layout.slot(g)),
+            )),
             Step::Project => None,
         });
         let (stages, output): (Vec<_>, _) = (stages.collect(), layout.places(output));
         let looks_up = stages.iter().any(|stage| matches!(stage, Stage::Lookup(..)));
-        Self { stages, width: layout.width(), output, stored: if looks_up { stored.clone() } else { Stored::default() } }
+        Self {
+            stages,
+            width: layout.width(),
+            output,
+            stored: if looks_up { stored.clone() } else { Stored::default() },
+        }
     }
 
     /// Runs a batch of rows, each with something that is passed along.
@@ -44,7 +54,13 @@ impl Pipeline {
         let default_graph = self.stored.default.read();
         for (mut row, extra) in rows {
             if self.stages.is_empty() {
-                give(self.output.iter().map(|place| row.get_mut(place.0).map(mem::take).unwrap_or_default()).collect(), extra);
+                give(
+                    self.output
+                        .iter()
+                        .map(|place| row.get_mut(place.0).map(mem::take).unwrap_or_default())
+                        .collect(),
+                    extra,
+                );
             } else {
                 let mut frame: Frame<'_> = row.iter().collect();
                 frame.resize(self.width, &UNBOUND);
@@ -56,7 +72,9 @@ impl Pipeline {
     fn resume(&self, stages: &[Stage], frame: &[&Term], default_graph: &Graph, give: &mut dyn FnMut(Row)) {
         let Some((stage, rest)) = stages.split_first() else { return give(row_of(frame, &self.output)) };
         match stage {
-            Stage::Filter(condition) if condition.holds(frame) => self.resume(rest, frame, default_graph, give),
+            Stage::Filter(condition) if condition.holds(frame) => {
+                self.resume(rest, frame, default_graph, give)
+            }
             Stage::Filter(_) => {}
             Stage::Bind(variable, expression) => {
                 let term = expression.term(frame);
@@ -79,7 +97,9 @@ impl Pipeline {
                 };
                 match graph_slot {
                     None => search(&UNBOUND, default_graph),
-                    Some(slot) => self.stored.each_graph(Some(Some(value(slot, frame)).filter(|name| name.is_bound())), search),
+                    Some(slot) => self
+                        .stored
+                        .each_graph(Some(Some(value(slot, frame)).filter(|name| name.is_bound())), search),
                 }
             }
         }

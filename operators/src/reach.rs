@@ -43,7 +43,13 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub(crate) fn new(key_width: usize, output: Vec<usize>) -> Self {
-        Self { keys: Keys::new(key_width + 1), nodes: Vec::new(), output, edge_changes: HashMap::default(), start_changes: HashMap::default() }
+        Self {
+            keys: Keys::new(key_width + 1),
+            nodes: Vec::new(),
+            output,
+            edge_changes: HashMap::default(),
+            start_changes: HashMap::default(),
+        }
     }
 
     fn node(&mut self, key: &[Term]) -> Id {
@@ -101,14 +107,21 @@ impl Reach {
     /// The starts whose trees go through `node`, each with what it is in that tree as a parent.
     fn trees_through(&self, id: Id) -> Vec<(Id, Id)> {
         let node = &self.nodes[id as usize];
-        node.is_start.then_some((id, ROOT)).into_iter().chain(node.reached_by.iter().map(|(start, _)| (*start, id))).collect()
+        node.is_start
+            .then_some((id, ROOT))
+            .into_iter()
+            .chain(node.reached_by.iter().map(|(start, _)| (*start, id)))
+            .collect()
     }
 
     /// A parent for a node that has been cut off, if an edge still leads to it from the tree.
     fn foothold(&self, start: Id, node: Id) -> Option<Id> {
         let predecessors = &self.nodes[node as usize].predecessors;
         let in_tree = |other: &Id| self.nodes[*other as usize].reached_by.get(&start).is_some();
-        predecessors.get(&start).map(|()| ROOT).or_else(|| predecessors.iter().map(|(other, ())| *other).find(in_tree))
+        predecessors
+            .get(&start)
+            .map(|()| ROOT)
+            .or_else(|| predecessors.iter().map(|(other, ())| *other).find(in_tree))
     }
 
     fn set_start(&mut self, start: Id, is_start: bool, output: &mut Output<'_>) {
@@ -161,11 +174,17 @@ impl Logic for Reach {
         }
         let edges: Vec<_> = std::mem::take(&mut self.edge_changes).into_iter().collect();
         let starts: Vec<_> = std::mem::take(&mut self.start_changes).into_iter().collect();
-        starts.iter().filter(|(_, diff)| *diff < 0).for_each(|(start, _)| self.set_start(*start, false, output));
+        starts
+            .iter()
+            .filter(|(_, diff)| *diff < 0)
+            .for_each(|(start, _)| self.set_start(*start, false, output));
 
         let [gained, lost] = self.change_edges(&edges);
         // Every tree that used a lost edge is found before any is cut, which would hide it.
-        let broken: Vec<_> = lost.into_iter().flat_map(|(from, to)| self.trees_through(from).into_iter().map(move |tree| (tree, to))).collect();
+        let broken: Vec<_> = lost
+            .into_iter()
+            .flat_map(|(from, to)| self.trees_through(from).into_iter().map(move |tree| (tree, to)))
+            .collect();
         let mut orphans = Vec::new();
         let mut cut_off = Vec::new();
         for ((start, parent), node) in broken {
@@ -188,9 +207,16 @@ impl Logic for Reach {
             self.trees_through(from).into_iter().for_each(|(start, parent)| grow(self, start, to, parent));
         }
         missing.into_iter().for_each(|(start, node)| self.give(start, node, -1, output));
-        starts.iter().filter(|(_, diff)| *diff > 0).for_each(|(start, _)| self.set_start(*start, true, output));
+        starts
+            .iter()
+            .filter(|(_, diff)| *diff > 0)
+            .for_each(|(start, _)| self.set_start(*start, true, output));
 
-        for id in edges.iter().flat_map(|((from, to), _)| [*from, *to]).chain(starts.iter().map(|(start, _)| *start)) {
+        for id in edges
+            .iter()
+            .flat_map(|((from, to), _)| [*from, *to])
+            .chain(starts.iter().map(|(start, _)| *start))
+        {
             let node = &self.nodes[id as usize];
             if !node.is_start && node.successors.is_empty() && node.predecessors.is_empty() {
                 self.keys.release(id as usize);

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crossbeam_channel::Sender;
 use differential_dataflow::AsCollection;
-use differential_dataflow::operators::ThresholdTotal;
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::pact::Pipeline as Local;
 use timely::dataflow::operators::generic::OutputBuilder;
@@ -19,6 +18,7 @@ use tripletide_queries::plan::{Activity, NodeId, Operator, Plan, Step, Var};
 
 use crate::aggregate::{Aggregation, GROUPS};
 use crate::delay::Delay;
+use crate::distinct::Distinct;
 use crate::frame::Layout;
 use crate::identify::{CLOCK, Identify};
 use crate::matcher::Matches;
@@ -67,9 +67,10 @@ impl Dataflow {
             let mut renderer = Renderer { blueprint, share, closes, rows: Vec::new(), matches: Vec::new() };
             let updates = Rc::clone(&updates);
             let gathered = renderer.render().inner.exchange(|_| 0);
-            let drained = gathered.unary::<CapacityContainerBuilder<Vec<()>>, _, _, _>(Local, "Result", |_, _| {
-                move |input, _| input.for_each(|_, changes| updates.borrow_mut().append(changes))
-            });
+            let drained =
+                gathered.unary::<CapacityContainerBuilder<Vec<()>>, _, _, _>(Local, "Result", |_, _| {
+                    move |input, _| input.for_each(|_, changes| updates.borrow_mut().append(changes))
+                });
             drained.probe_with(&probe);
             input
         });
@@ -141,7 +142,9 @@ impl<'scope> Renderer<'_, 'scope> {
                     for (close, tick) in closes.drain(..) {
                         matches.tick = tick;
                         match feed.as_mut().map(|feed| feed.close(&close, &mut matches)) {
-                            Some(Ok(found)) => found.into_iter().for_each(|found| drop(findings.send((close.time, Ok(found))))),
+                            Some(Ok(found)) => found
+                                .into_iter()
+                                .for_each(|found| drop(findings.send((close.time, Ok(found))))),
                             Some(Err(error)) => feed = findings.send((close.time, Err(error))).ok().and(None),
                             None => {}
                         }
@@ -159,11 +162,16 @@ impl<'scope> Renderer<'_, 'scope> {
         let columns = &plan.nodes[id.0].columns;
         let within = |layout: &[Var]| Layout::starting_with(layout).places(columns);
         let positions = |layout: &[Var]| within(layout).into_iter().map(|place| place.0).collect();
-        let operate = |name, inputs: Vec<Collection<'scope, Message>>, logic: Box<dyn Logic>| stateful(self.concatenate(inputs), name, logic);
+        let operate = |name, inputs: Vec<Collection<'scope, Message>>, logic: Box<dyn Logic>| {
+            stateful(self.concatenate(inputs), name, logic)
+        };
         match &plan.nodes[id.0].operator {
             Operator::Values { variables, rows } => {
                 let places = within(variables);
-                let rows: Vec<Row> = rows.iter().map(|row| places.iter().map(|place| row[place.0].clone()).collect()).collect();
+                let rows: Vec<Row> = rows
+                    .iter()
+                    .map(|row| places.iter().map(|place| row[place.0].clone()).collect())
+                    .collect();
                 let mut rows = Some(rows).filter(|_| self.share.index == 0);
                 self.at_each_close(move |_| rows.take().into_iter().flatten().map(|row| (row, 1)).collect())
             }
@@ -171,37 +179,65 @@ impl<'scope> Renderer<'_, 'scope> {
                 let (mut last, is_first_worker) = (None, self.share.index == 0);
                 self.at_each_close(move |time| {
                     let now = Row::from_iter([time.micros().into()]);
-                    let changes = last.replace(now.clone()).map(|last| (last, -1)).into_iter().chain([(now, 1)]);
+                    let changes =
+                        last.replace(now.clone()).map(|last| (last, -1)).into_iter().chain([(now, 1)]);
                     changes.filter(|_| is_first_worker).collect()
                 })
             }
             Operator::Star { key, arms } => {
-                let inputs = self.matches.iter().filter(|(star, _)| *star == id).map(|(_, matches)| matches.clone());
-                let count = |activity: &mut Activity, diff| activity.matches = activity.matches.wrapping_add_signed(diff);
-                operate("Star", inputs.map(|matches| self.counted(matches, id, count)).collect(), Box::new(Star::new(key, arms, columns)))
+                let inputs =
+                    self.matches.iter().filter(|(star, _)| *star == id).map(|(_, matches)| matches.clone());
+                let count = |activity: &mut Activity, diff| {
+                    activity.matches = activity.matches.wrapping_add_signed(diff)
+                };
+                operate(
+                    "Star",
+                    inputs.map(|matches| self.counted(matches, id, count)).collect(),
+                    Box::new(Star::new(key, arms, columns)),
+                )
             }
             Operator::Step { .. } => self.read(id, columns, |row| row),
-            Operator::Union(inputs) => self.concatenate(inputs.iter().map(|input| self.read(*input, columns, |row| row)).collect()),
+            Operator::Union(inputs) => {
+                self.concatenate(inputs.iter().map(|input| self.read(*input, columns, |row| row)).collect())
+            }
             Operator::Join { left, right, key } => {
                 let [ours, theirs] = [left, right].map(|side| self.others(*side, key, columns));
                 let places = within(&[&key[..], &ours, &theirs].concat());
-                self.keyed(*left, key, &ours).join_map(self.keyed(*right, key, &theirs), move |key, ours, theirs| assemble(&places, [key, ours, theirs]))
+                self.keyed(*left, key, &ours)
+                    .join_map(self.keyed(*right, key, &theirs), move |key, ours, theirs| {
+                        assemble(&places, [key, ours, theirs])
+                    })
             }
             Operator::Antijoin { left, right, key } => {
                 let ours = self.others(*left, key, columns);
                 let places = within(&[&key[..], &ours].concat());
-                let matched = self.keyed(*left, key, &ours).join_map(self.keyed(*right, key, &[]), move |key, ours, none| assemble(&places, [key, ours, none]));
+                let matched = self
+                    .keyed(*left, key, &ours)
+                    .join_map(self.keyed(*right, key, &[]), move |key, ours, none| {
+                        assemble(&places, [key, ours, none])
+                    });
                 self.read(*left, columns, |row| row).concat(matched.negate())
             }
-            Operator::Distinct(input) => self.read(*input, columns, |row| row).distinct_total(),
+            Operator::Distinct(input) => {
+                let rows = self.messages(*input, columns, 0, columns.len());
+                operate("Distinct", vec![rows], Box::new(Distinct::new(columns.len())))
+            }
             Operator::Aggregate { input, groups, key, aggregates } => {
                 let (logic, layout) = Aggregation::new(key, aggregates, columns);
                 let groups = groups.map(|groups| self.messages(groups, key, GROUPS, key.len()));
-                operate("Aggregate", [self.messages(*input, &layout, 0, key.len())].into_iter().chain(groups).collect(), Box::new(logic))
+                operate(
+                    "Aggregate",
+                    [self.messages(*input, &layout, 0, key.len())].into_iter().chain(groups).collect(),
+                    Box::new(logic),
+                )
             }
             Operator::TopK { input, key, order, offset, limit } => {
                 // A column that is in the key is the same throughout its group, and need not be sorted by.
-                let layout = [key.clone(), Sorter::layout(order).into_iter().filter(|column| !key.contains(column)).collect()].concat();
+                let layout = [
+                    key.clone(),
+                    Sorter::layout(order).into_iter().filter(|column| !key.contains(column)).collect(),
+                ]
+                .concat();
                 let logic = TopK::new(key.len(), Sorter::new(order), *offset, *limit, within(&layout));
                 operate("TopK", vec![self.messages(*input, &layout, 0, key.len())], Box::new(logic))
             }
@@ -209,7 +245,13 @@ impl<'scope> Renderer<'_, 'scope> {
                 let layout = [&key[..], &[*from, *to]].concat();
                 let peers = self.share.peers as u32;
                 let edges = self.read(*edges, &layout, |row| row);
-                let edges = edges.flat_map(move |row| (0..peers).zip(std::iter::repeat_n(row, peers as usize)).map(|(route, row)| Message { port: 0, route, row }));
+                let edges = edges.flat_map(move |row| {
+                    (0..peers).zip(std::iter::repeat_n(row, peers as usize)).map(|(route, row)| Message {
+                        port: 0,
+                        route,
+                        row,
+                    })
+                });
                 let starts = self.messages(*starts, &layout[..=key.len()], STARTS, key.len() + 1);
                 operate("Reach", vec![edges, starts], Box::new(Reach::new(key.len(), positions(&layout))))
             }
@@ -217,22 +259,36 @@ impl<'scope> Renderer<'_, 'scope> {
                 let layout = &plan.nodes[input.0].columns;
                 let salt = Term::string(&format!("{} {}", plan.heading.query, plan.variables[seed.0]));
                 let logic = Identify::new(layout.len(), salt, positions(layout));
-                operate("Identify", vec![self.messages(*input, layout, 0, layout.len()), self.clock()], Box::new(logic))
+                operate(
+                    "Identify",
+                    vec![self.messages(*input, layout, 0, layout.len()), self.clock()],
+                    Box::new(logic),
+                )
             }
             Operator::Delay { input, due } => {
                 let layout = [&columns[..], &[*due]].concat();
-                let (route, repeated) = (self.share.index as u32, columns.iter().position(|column| column == due));
-                let rows = self.read(*input, &layout[..layout.len() - usize::from(repeated.is_some())], move |mut row| {
-                    row.extend(repeated.map(|position| row[position].clone()));
-                    Message { port: 0, route, row }
-                });
+                let (route, repeated) =
+                    (self.share.index as u32, columns.iter().position(|column| column == due));
+                let rows = self.read(
+                    *input,
+                    &layout[..layout.len() - usize::from(repeated.is_some())],
+                    move |mut row| {
+                        row.extend(repeated.map(|position| row[position].clone()));
+                        Message { port: 0, route, row }
+                    },
+                );
                 operate("Delay", vec![rows, self.clock()], Box::<Delay>::default())
             }
         }
     }
 
     /// A node's rows in the given layout. The steps that only this reader needs are run here.
-    fn read<D: Clone + 'static>(&self, mut id: NodeId, layout: &[Var], finish: impl Fn(Row) -> D + 'static) -> Collection<'scope, D> {
+    fn read<D: Clone + 'static>(
+        &self,
+        mut id: NodeId,
+        layout: &[Var],
+        finish: impl Fn(Row) -> D + 'static,
+    ) -> Collection<'scope, D> {
         let nodes = &self.blueprint.plan.nodes;
         let mut steps: Vec<&Step> = Vec::new();
         let rows = loop {
@@ -256,7 +312,13 @@ impl<'scope> Renderer<'_, 'scope> {
         stream.as_collection()
     }
 
-    fn messages(&self, id: NodeId, layout: &[Var], port: u32, key_width: usize) -> Collection<'scope, Message> {
+    fn messages(
+        &self,
+        id: NodeId,
+        layout: &[Var],
+        port: u32,
+        key_width: usize,
+    ) -> Collection<'scope, Message> {
         self.read(id, layout, move |row| Message { port, route: route(&row[..key_width]), row })
     }
 
@@ -274,16 +336,27 @@ impl<'scope> Renderer<'_, 'scope> {
         })
     }
 
-    fn concatenate<D: Clone + 'static>(&self, mut inputs: Vec<Collection<'scope, D>>) -> Collection<'scope, D> {
+    fn concatenate<D: Clone + 'static>(
+        &self,
+        mut inputs: Vec<Collection<'scope, D>>,
+    ) -> Collection<'scope, D> {
         match inputs.pop() {
             Some(only) if inputs.is_empty() => only,
-            last => differential_dataflow::collection::concatenate(self.closes.scope(), inputs.into_iter().chain(last)),
+            last => differential_dataflow::collection::concatenate(
+                self.closes.scope(),
+                inputs.into_iter().chain(last),
+            ),
         }
     }
 
-    fn at_each_close(&self, mut changes: impl FnMut(Timestamp) -> Vec<(Row, isize)> + 'static) -> Collection<'scope, Row> {
+    fn at_each_close(
+        &self,
+        mut changes: impl FnMut(Timestamp) -> Vec<(Row, isize)> + 'static,
+    ) -> Collection<'scope, Row> {
         use timely::dataflow::operators::vec::Map;
-        let at = move |(close, tick): (Arc<Close>, Tick)| changes(close.time).into_iter().map(move |(row, diff)| (row, tick, diff));
+        let at = move |(close, tick): (Arc<Close>, Tick)| {
+            changes(close.time).into_iter().map(move |(row, diff)| (row, tick, diff))
+        };
         self.closes.clone().flat_map(at).as_collection()
     }
 
@@ -294,7 +367,12 @@ impl<'scope> Renderer<'_, 'scope> {
         times.map(move |row| Message { port: CLOCK, route, row })
     }
 
-    fn counted<D: Clone + 'static>(&self, changes: Collection<'scope, D>, id: NodeId, count: fn(&mut Activity, i64)) -> Collection<'scope, D> {
+    fn counted<D: Clone + 'static>(
+        &self,
+        changes: Collection<'scope, D>,
+        id: NodeId,
+        count: fn(&mut Activity, i64),
+    ) -> Collection<'scope, D> {
         let Some(activity) = self.blueprint.activity.clone() else { return changes };
         changes.inspect_batch(move |_, changes| {
             let mut activity = activity.lock().unwrap_or_else(PoisonError::into_inner);
@@ -306,6 +384,11 @@ impl<'scope> Renderer<'_, 'scope> {
 /// A row of the terms at `places` in the concatenation of `parts`.
 #[inline]
 fn assemble(places: &[Var], [first, second, third]: [&Row; 3]) -> Row {
-    let term = |place: usize| first.get(place).or_else(|| second.get(place - first.len())).unwrap_or_else(|| &third[place - first.len() - second.len()]);
+    let term = |place: usize| {
+        first
+            .get(place)
+            .or_else(|| second.get(place - first.len()))
+            .unwrap_or_else(|| &third[place - first.len() - second.len()])
+    };
     places.iter().map(|place| term(place.0).clone()).collect()
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tripletide_model::{Interest, Term};
 use tripletide_queries::plan::{Arm, Atom, NodeId, Operator, Plan, event_marker};
-use tripletide_queries::rules::Rule;
+use tripletide_queries::rules::{Observation, Rule};
 use tripletide_queries::{Extent, Query, QueryError, Unit};
 
 use crate::matcher::ArmOf;
@@ -42,6 +42,20 @@ impl Source {
             })
         })
     }
+
+    fn observations(&self, plan: &Plan) -> Vec<Observation> {
+        let arms: Vec<_> = self.arms(plan).filter(|arm| !lists_events(arm.arm)).collect();
+        let observe = |arm: &ArmOf<'_>| {
+            // A partner must have all its matches here, and must not change the times of facts.
+            let is_partner = |other: &&ArmOf<'_>| {
+                other.star == arm.star && !other.arm.pattern.stored && self.mode == Mode::Whole
+            };
+            let partners =
+                arms.iter().filter(is_partner).map(|other| other.arm.pattern.atom.clone()).collect();
+            Observation { atom: arm.arm.pattern.atom.clone(), partners }
+        };
+        arms.iter().map(observe).collect()
+    }
 }
 
 pub(crate) fn lists_events(arm: &Arm) -> bool {
@@ -69,17 +83,32 @@ impl Sources {
                 }
             }
         }
-        for source in sources.0.iter_mut().filter(|source| !source.windows.is_empty() && !background.rule_set().is_empty()) {
-            let arms = source.arms(plan).filter(|arm| !lists_events(arm.arm));
-            let observed = arms.map(|arm| arm.arm.pattern.atom.clone()).collect();
-            source.programs = Some(Arc::new(Programs::new(Arc::clone(background.rule_set()), background.graph().clone(), observed)));
+        for source in sources
+            .0
+            .iter_mut()
+            .filter(|source| !source.windows.is_empty() && !background.rule_set().is_empty())
+        {
+            let observations = source.observations(plan);
+            source.programs = Some(Arc::new(Programs::new(
+                Arc::clone(background.rule_set()),
+                background.graph().clone(),
+                &observations,
+            )));
 
             let mut extents = source.windows.iter().map(|window| query.windows()[*window].extent);
-            let refuse = |what: &str| Err(query.error_at("WHERE", format!("with reasoning, {what} is not supported"), "use a time window"));
+            let refuse = |what: &str| {
+                Err(query.error_at(
+                    "WHERE",
+                    format!("with reasoning, {what} is not supported"),
+                    "use a time window",
+                ))
+            };
             if source.windows.len() > 1 && !extents.clone().all(Extent::is_timed) {
                 return refuse("matching a pattern in a count window together with another window");
             }
-            if source.mode == Mode::Timed && extents.any(|extent| matches!(extent, Extent::Count { size, step, .. } if size > step)) {
+            if source.mode == Mode::Timed
+                && extents.any(|extent| matches!(extent, Extent::Count { size, step, .. } if size > step))
+            {
                 return refuse("asking for the time of a triple in a sliding count window");
             }
         }
@@ -89,7 +118,9 @@ impl Sources {
     fn add(&mut self, windows: &[usize], mode: Mode, node: NodeId, port: usize) {
         let source = match self.0.iter().position(|source| source.windows == windows && source.mode == mode) {
             Some(known) => &mut self.0[known],
-            None => self.0.push_mut(Source { windows: windows.into(), mode, stars: Vec::new(), programs: None }),
+            None => {
+                self.0.push_mut(Source { windows: windows.into(), mode, stars: Vec::new(), programs: None })
+            }
         };
         match source.stars.last_mut() {
             Some((last, ports)) if *last == node => ports.push(port),
@@ -100,7 +131,12 @@ impl Sources {
     /// Adds the triples of `stream` that the query or its rules can match.
     pub fn add_interest(&self, query: &Query, plan: &Plan, stream: &str, interest: &mut Interest) {
         for source in &self.0 {
-            for window in source.windows.iter().map(|window| &query.windows()[*window]).filter(|window| window.stream == stream) {
+            for window in source
+                .windows
+                .iter()
+                .map(|window| &query.windows()[*window])
+                .filter(|window| window.stream == stream)
+            {
                 if matches!(window.extent, Extent::Count { unit: Unit::Triples, .. }) {
                     interest.add(None, None);
                 }
@@ -114,7 +150,10 @@ impl Sources {
 
     /// The predicates of the static data on which the query's answers depend; `None` for any.
     pub fn reads(&self, plan: &Plan) -> Vec<Option<Term>> {
-        let patterns = plan.patterns().filter(|pattern| pattern.stored).map(|pattern| pattern.atom[1].constant().filter(|p| !p.is_internal()).cloned());
+        let patterns = plan
+            .patterns()
+            .filter(|pattern| pattern.stored)
+            .map(|pattern| pattern.atom[1].constant().filter(|p| !p.is_internal()).cloned());
         let rules = self.0.iter().flat_map(|source| &source.programs).flat_map(|programs| programs.reads());
         patterns.chain(rules).collect()
     }

@@ -17,6 +17,8 @@ use crate::matcher::arm_columns;
 use crate::multiset::Multiset;
 use crate::stateful::{Change, Logic, Message, Output};
 
+const BATCH: usize = 64;
+
 /// What a match has besides the key.
 type Values = SmallVec<[Term; 1]>;
 
@@ -47,7 +49,14 @@ impl Star {
     }
 
     /// Lets through only the latest of a match's times.
-    fn update_timed(&mut self, number: usize, arm: usize, mut row: Row, diff: isize, output: &mut Output<'_>) {
+    fn update_timed(
+        &mut self,
+        number: usize,
+        arm: usize,
+        mut row: Row,
+        diff: isize,
+        output: &mut Output<'_>,
+    ) {
         let (Some(time), Some(matches)) = (row.pop(), &mut self.times[arm]) else { return };
         let times = matches.entry(row.clone()).or_default();
         let before = times.last().cloned();
@@ -71,7 +80,8 @@ impl Star {
         let after = before.unwrap_or(0) + diff;
         let change = isize::from(after > 0) - isize::from(before > Some(0));
         let held = &self.matches[number * self.arms.len()..][..self.arms.len()];
-        if change != 0 && held.iter().enumerate().all(|(other, matches)| other == arm || !matches.is_empty()) {
+        if change != 0 && held.iter().enumerate().all(|(other, matches)| other == arm || !matches.is_empty())
+        {
             let mut frame = empty_frame(self.width);
             frame.iter_mut().zip(self.keys.get(number)).for_each(|(place, term)| *place = term);
             self.arms[arm].iter().zip(&values).for_each(|(place, term)| frame[place.0] = term);
@@ -85,7 +95,14 @@ impl Star {
     }
 
     /// Extends a frame by the matches of each arm from `next` on, but for the one that has changed.
-    fn join(&self, held: &[SmallMap<Values, isize>], changed: usize, next: usize, frame: &[&Term], found: &mut dyn FnMut(&[&Term])) {
+    fn join(
+        &self,
+        held: &[SmallMap<Values, isize>],
+        changed: usize,
+        next: usize,
+        frame: &[&Term],
+        found: &mut dyn FnMut(&[&Term]),
+    ) {
         let next = next + usize::from(next == changed);
         let Some(matches) = held.get(next) else { return found(frame) };
         let places = &self.arms[next];
@@ -108,18 +125,41 @@ impl Logic for Star {
     fn tick(&mut self, changes: &mut [Change<Message>], output: &mut Output<'_>) {
         let (width, arms) = (self.keys.width(), self.arms.len());
         // An event's triples about one subject come together, and share one search for its key.
-        for changes in changes.chunk_by_mut(|a, b| a.0.row[..width] == b.0.row[..width]) {
-            let number = self.keys.number(&changes[0].0.row[..width]);
+        let mut runs = changes.chunk_by_mut(|a, b| a.0.row[..width] == b.0.row[..width]);
+        let mut batch = Vec::new();
+        loop {
+            // Searching for several keys before using any lets their cache misses overlap.
+            batch
+                .extend(runs.by_ref().take(BATCH).map(|run| (self.keys.number(&run[0].0.row[..width]), run)));
+            if batch.is_empty() {
+                return;
+            }
             self.matches.resize_with(self.keys.bound() * arms, SmallMap::default);
-            for (Message { port, row, .. }, _, diff) in changes {
-                if self.times[*port as usize].is_some() {
-                    self.update_timed(number, *port as usize, mem::take(row), *diff, output);
-                } else {
-                    self.update(number, *port as usize, row[width..].iter_mut().map(mem::take).collect(), *diff, output);
+            let held = |(number, _): &(usize, _)| &self.matches[number * arms..][..arms];
+            batch
+                .iter()
+                .flat_map(held)
+                .filter_map(|matches| matches.iter().next()?.0.first())
+                .for_each(Term::warm);
+            for (number, run) in &mut batch {
+                for (Message { port, row, .. }, _, diff) in run.iter_mut() {
+                    if self.times[*port as usize].is_some() {
+                        self.update_timed(*number, *port as usize, mem::take(row), *diff, output);
+                    } else {
+                        self.update(
+                            *number,
+                            *port as usize,
+                            row[width..].iter_mut().map(mem::take).collect(),
+                            *diff,
+                            output,
+                        );
+                    }
                 }
             }
-            if self.matches[number * arms..][..arms].iter().all(SmallMap::is_empty) {
-                self.keys.release(number);
+            for (number, _) in batch.drain(..) {
+                if self.matches[number * arms..][..arms].iter().all(SmallMap::is_empty) {
+                    self.keys.release(number);
+                }
             }
         }
     }

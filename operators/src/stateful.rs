@@ -54,40 +54,55 @@ pub(crate) trait Logic {
 /// The changes that add, and then those that remove, so that no count is ever negative.
 pub(crate) fn additions_first(changes: &mut [Change<Message>], mut apply: impl FnMut(&mut Message, isize)) {
     for adding in [true, false] {
-        changes.iter_mut().filter(|change| (change.2 > 0) == adding).for_each(|(message, _, diff)| apply(message, *diff));
+        changes
+            .iter_mut()
+            .filter(|change| (change.2 > 0) == adding)
+            .for_each(|(message, _, diff)| apply(message, *diff));
     }
 }
 
-pub(crate) fn stateful<'scope>(input: Collection<'scope, Message>, name: &str, mut logic: Box<dyn Logic>) -> Collection<'scope, Row> {
+pub(crate) fn stateful<'scope>(
+    input: Collection<'scope, Message>,
+    name: &str,
+    mut logic: Box<dyn Logic>,
+) -> Collection<'scope, Row> {
     let exchange = Exchange::new(|(message, ..): &Change<Message>| message.route.into());
-    let stream = input.inner.unary_frontier::<timely::container::CapacityContainerBuilder<_>, _, _, _>(exchange, name, |_, _| {
-        let mut pending: Vec<Change<Message>> = Vec::new();
-        let mut held: Option<Capability<Tick>> = None;
-        move |(input, frontier), output| {
-            input.for_each(|capability, changes| {
-                if held.as_ref().is_none_or(|held| Some(held.time()) > capability.least()) {
-                    held = capability.retain_least(0);
+    let stream = input.inner.unary_frontier::<timely::container::CapacityContainerBuilder<_>, _, _, _>(
+        exchange,
+        name,
+        |_, _| {
+            let mut pending: Vec<Change<Message>> = Vec::new();
+            let mut held: Option<Capability<Tick>> = None;
+            move |(input, frontier), output| {
+                input.for_each(|capability, changes| {
+                    if held.as_ref().is_none_or(|held| Some(held.time()) > capability.least()) {
+                        held = capability.retain_least(0);
+                    }
+                    pending.append(changes);
+                });
+                let open = frontier.frontier().first().copied();
+                let Some(capability) =
+                    held.as_mut().filter(|held| open.is_none_or(|open| *held.time() < open))
+                else {
+                    return;
+                };
+                if !pending.is_sorted_by_key(|change| change.1) {
+                    pending.sort_by_key(|change| change.1);
                 }
-                pending.append(changes);
-            });
-            let open = frontier.frontier().first().copied();
-            let Some(capability) = held.as_mut().filter(|held| open.is_none_or(|open| *held.time() < open)) else { return };
-            if !pending.is_sorted_by_key(|change| change.1) {
-                pending.sort_by_key(|change| change.1);
+                let complete = pending.partition_point(|change| open.is_none_or(|open| change.1 < open));
+                let mut changes = Vec::new();
+                for tick in pending[..complete].chunk_by_mut(|a, b| a.1 == b.1) {
+                    let mut output = Output { tick: tick[0].1, changes: &mut changes };
+                    logic.tick(tick, &mut output);
+                }
+                pending.drain(..complete);
+                output.session(capability).give_container(&mut changes);
+                match pending.first() {
+                    Some((_, next, _)) => capability.downgrade(next),
+                    None => held = None,
+                }
             }
-            let complete = pending.partition_point(|change| open.is_none_or(|open| change.1 < open));
-            let mut changes = Vec::new();
-            for tick in pending[..complete].chunk_by_mut(|a, b| a.1 == b.1) {
-                let mut output = Output { tick: tick[0].1, changes: &mut changes };
-                logic.tick(tick, &mut output);
-            }
-            pending.drain(..complete);
-            output.session(capability).give_container(&mut changes);
-            match pending.first() {
-                Some((_, next, _)) => capability.downgrade(next),
-                None => held = None,
-            }
-        }
-    });
+        },
+    );
     stream.as_collection()
 }

@@ -25,9 +25,16 @@ pub(crate) struct TopK {
 }
 
 impl TopK {
-    pub(crate) fn new(key_width: usize, sorter: Sorter, offset: usize, limit: Option<usize>, output: Vec<Var>) -> Self {
+    pub(crate) fn new(
+        key_width: usize,
+        sorter: Sorter,
+        offset: usize,
+        limit: Option<usize>,
+        output: Vec<Var>,
+    ) -> Self {
         let end = limit.map_or(usize::MAX, |limit| limit.saturating_add(offset));
-        let cuts = [(end, 1), (offset, -1)].into_iter().filter(|(rank, sign)| *rank > 0 || *sign > 0).collect();
+        let cuts =
+            [(end, 1), (offset, -1)].into_iter().filter(|(rank, sign)| *rank > 0 || *sign > 0).collect();
         Self { groups: Groups::new(key_width), key_width, sorter, cuts, output }
     }
 }

@@ -6,14 +6,18 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tripletide_model::{Agenda, Event, Expiration, Term, Timestamp, Triple, is_legal};
 use tripletide_queries::plan::Plan;
 
 use crate::frame::UNBOUND;
 use crate::matcher::{ArmOf, Matcher, Matches, Origin};
-use crate::reason::{Derivation, FactChange, Reasoner, ReasoningError, Share};
+use crate::reason::{Delta, Derivation, FactChange, Programs, Reasoner, ReasoningError, Share};
 use crate::sources::{Mode, Source, lists_events};
 use crate::{Close, Stored};
+
+/// More events than this would push the first out of the cache again.
+const MOST_WARMED: usize = 16_384;
 
 /// One worker's part of a [`Source`].
 pub(crate) trait Feed {
@@ -22,14 +26,21 @@ pub(crate) trait Feed {
 
 pub(crate) fn feed(source: &Source, plan: &Plan, stored: &Stored, share: Share) -> Box<dyn Feed> {
     if source.windows.is_empty() {
-        let atoms = source.arms(plan).map(|arm| arm.arm.pattern.atom.each_ref().map(|slot| slot.constant().cloned()));
+        let atoms =
+            source.arms(plan).map(|arm| arm.arm.pattern.atom.each_ref().map(|slot| slot.constant().cloned()));
         let is_named = source.mode == Mode::PerEvent;
         let scans = source.arms(plan).map(|arm| Matcher::new([arm])).zip(atoms).collect();
-        return Box::new(StoredFeed { matcher: Matcher::new(source.arms(plan)), scans, stored: stored.clone(), is_named, share });
+        return Box::new(StoredFeed {
+            matcher: Matcher::new(source.arms(plan)),
+            scans,
+            stored: stored.clone(),
+            is_named,
+            share,
+        });
     }
     // A pattern that rules can derive gets its asserted matches from the reasoner too.
     let is_derived = |arm: &ArmOf<'_>| {
-        let derives = |programs: &Arc<crate::reason::Programs>| programs.first().derives(&arm.arm.pattern.atom);
+        let derives = |programs: &Arc<Programs>| programs.first().derives(&arm.arm.pattern.atom);
         source.mode != Mode::PerEvent && source.programs.as_ref().is_some_and(derives)
     };
     let reasoner_share = if source.mode == Mode::PerEvent { Share::ALL } else { share };
@@ -40,13 +51,18 @@ pub(crate) fn feed(source: &Source, plan: &Plan, stored: &Stored, share: Share) 
         turn: 0,
         asserted: Matcher::new(source.arms(plan).filter(|arm| !is_derived(arm))),
         derived: Matcher::new(source.arms(plan).filter(|arm| !lists_events(arm.arm))),
-        reasoner: source.programs.as_ref().map(|programs| Reasoner::new(Arc::clone(programs), reasoner_share, false)),
+        reasoner: source
+            .programs
+            .as_ref()
+            .map(|programs| Reasoner::new(Arc::clone(programs), reasoner_share, false)),
     })
 }
 
+/// A window's events, with whether this worker matches their triples.
+type Held = Agenda<Expiration, (Arc<Event>, bool)>;
+
 struct WindowFeed {
-    /// Each window's events, with whether this worker matches their triples.
-    windows: Vec<(usize, Agenda<Expiration, (Arc<Event>, bool)>)>,
+    windows: Vec<(usize, Held)>,
     mode: Mode,
     share: Share,
     /// The worker that gets the next event.
@@ -54,6 +70,15 @@ struct WindowFeed {
     asserted: Matcher,
     derived: Matcher,
     reasoner: Option<Reasoner>,
+}
+
+/// Brings events into the cache, which they have left while waiting to enter or to leave.
+fn warm<'a>(events: impl Iterator<Item = &'a Event>) {
+    let events: SmallVec<[&Event; 4]> = events.take(MOST_WARMED).collect();
+    events.iter().for_each(|event| {
+        _ = std::hint::black_box(event.triples.first().map(|[subject, ..]| subject.is_bound()))
+    });
+    events.iter().flat_map(|event| event.triples.iter().flatten().chain([&event.name])).for_each(Term::warm);
 }
 
 #[inline]
@@ -73,9 +98,16 @@ fn reasoner_expiration(mode: Mode, event: &Event, expiration: Expiration) -> Exp
 }
 
 #[inline]
-fn match_fact(matcher: &Matcher, mode: Mode, FactChange { fact, before, after }: FactChange<'_>, matches: &mut Matches) {
+fn match_fact(
+    matcher: &Matcher,
+    mode: Mode,
+    FactChange { fact, before, after }: FactChange<'_>,
+    matches: &mut Matches,
+) {
     for (expiration, diff) in [(after, 1), (before, -1)] {
-        if let Some(expiration) = expiration.filter(|_| mode == Mode::Timed || before.is_none() || after.is_none()) {
+        if let Some(expiration) =
+            expiration.filter(|_| mode == Mode::Timed || before.is_none() || after.is_none())
+        {
             let time = (expiration != Expiration::NEVER).then_some(Timestamp::from_micros(expiration.0));
             matcher.apply(fact, Origin { graph: &UNBOUND, time }, diff, matches);
         }
@@ -87,7 +119,7 @@ fn enrich(reasoner: &mut Reasoner, event: &Event) -> Result<Arc<Event>, Reasonin
     let mut triples: Vec<Triple> = event.triples.clone();
     let assert = |reasoner: &mut Reasoner| reasoner.assert(&event.triples, Expiration(0));
     assert(reasoner);
-    let mut derived = crate::reason::Delta::default();
+    let mut derived = Delta::default();
     reasoner.settle(assert, |change| match (change.before, change.after) {
         (None, Some(_)) => derived.gain(&change.fact.map(Term::clone)),
         (Some(_), None) => derived.lose(&change.fact.map(Term::clone)),
@@ -102,11 +134,19 @@ impl Feed for WindowFeed {
     fn close(&mut self, close: &Close, matches: &mut Matches) -> Result<Vec<Derivation>, ReasoningError> {
         let Self { windows, mode, share, turn, asserted, derived, reasoner } = self;
         let mode = *mode;
-        let (mut enricher, mut reasoner) = if mode == Mode::PerEvent { (reasoner.as_mut(), None) } else { (None, reasoner.as_mut()) };
+        let (mut enricher, mut reasoner) =
+            if mode == Mode::PerEvent { (reasoner.as_mut(), None) } else { (None, reasoner.as_mut()) };
 
         let mut horizon = None;
         for (window, events) in windows.iter_mut() {
-            while let Some((expiration, (event, is_own))) = events.pop_due(&close.windows[*window].horizon) {
+            let due = &close.windows[*window].horizon;
+            warm(
+                events
+                    .iter()
+                    .take_while(|(expiration, _)| *expiration <= due)
+                    .map(|(_, (event, _))| &**event),
+            );
+            while let Some((expiration, (event, is_own))) = events.pop_due(due) {
                 horizon = horizon.max(Some(reasoner_expiration(mode, &event, expiration)));
                 if is_own {
                     match_event(asserted, &event, -1, matches);
@@ -118,7 +158,9 @@ impl Feed for WindowFeed {
         }
 
         for (window, events) in windows.iter_mut() {
-            for (event, expiration) in &close.windows[*window].entering {
+            let entering = &close.windows[*window].entering;
+            warm(entering.iter().map(|(event, _)| &**event));
+            for (event, expiration) in entering {
                 let is_own = *turn == share.index;
                 *turn = if *turn + 1 == share.peers { 0 } else { *turn + 1 };
                 let event = match (&mut reasoner, &mut enricher) {
@@ -146,7 +188,10 @@ impl Feed for WindowFeed {
             };
             reasoner.settle(contents, |change| match_fact(derived, mode, change, matches))?;
         }
-        Ok(reasoner.or(enricher).map(|reasoner| std::mem::take(&mut reasoner.contradictions)).unwrap_or_default())
+        Ok(reasoner
+            .or(enricher)
+            .map(|reasoner| std::mem::take(&mut reasoner.contradictions))
+            .unwrap_or_default())
     }
 }
 

@@ -11,6 +11,15 @@ pub const EXTENSION: &str = "urn:tripletide:";
 /// C-SPARQL's `timestamp(s, p, o)`.
 pub(crate) const TRIPLE_TIMESTAMP: &str = "http://larkc.eu/csparql/sparql/jena/ext#timestamp";
 
+const GEOSPARQL: &str = "http://www.opengis.net/def/function/geosparql/";
+/// Published stream queries have the namespace's last two segments the other way round.
+const GEOSPARQL_TRANSPOSED: &str = "http://www.opengis.net/def/geosparql/function/";
+
+/// The local name of a GeoSPARQL function.
+pub(crate) fn geosparql_name(iri: &str) -> Option<&str> {
+    iri.strip_prefix(GEOSPARQL).or_else(|| iri.strip_prefix(GEOSPARQL_TRANSPOSED))
+}
+
 /// Keywords that call a function.
 pub(crate) const FUNCTION_KEYWORDS: [&str; 7] = [
     "timestamp",
@@ -55,8 +64,10 @@ impl Functions {
 
     pub(crate) fn get(&self, name: &str) -> Option<Custom> {
         self.0.get(name).cloned().or_else(|| {
-            let (_, call) = spargeo::GEOSPARQL_EXTENSION_FUNCTIONS.into_iter().find(|(iri, _)| *iri == name)?;
-            Some(Custom { name: name.into(), call: Arc::new(call) })
+            let name = format!("{GEOSPARQL}{}", geosparql_name(name)?);
+            let (_, call) =
+                spargeo::GEOSPARQL_EXTENSION_FUNCTIONS.into_iter().find(|(iri, _)| *iri == *name)?;
+            Some(Custom { name, call: Arc::new(call) })
         })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use oxiri::Iri;
 use spargebra::GraphUpdateOperation;
+use spargebra::algebra::GraphPattern;
 use spargebra::term::{GraphNamePattern, QuadPattern};
 use tripletide_model::vocabulary::expand;
 use tripletide_model::{Heading, Span, Term};
@@ -14,7 +15,7 @@ use crate::functions::Functions;
 use crate::lower::{self, Catalog};
 use crate::plan::Plan;
 use crate::rules::{self, Rule};
-use crate::syntax::{self, Declarations, Dialect, LONGEST_QUERY, Prologue, Rewritten};
+use crate::syntax::{self, Declarations, Dialect, Kind, LONGEST_QUERY, Prologue, Rewritten, Token};
 use crate::window::{Extent, Window};
 
 /// Which rows a report holds.
@@ -98,8 +99,14 @@ impl QueryParser {
         // Planning finds what the grammar allows and we cannot evaluate.
         let plan = lower::plan(&parsed, &Catalog::default())?;
         let same_as = expand("owl:sameAs");
-        let reads_equalities = plan.patterns().any(|pattern| pattern.atom[1].constant().is_none_or(|only| *only == same_as));
-        Ok(Query { parsed: Arc::new(parsed), heading: plan.heading, reads_equalities, named_graphs: plan.named_graphs })
+        let reads_equalities =
+            plan.patterns().any(|pattern| pattern.atom[1].constant().is_none_or(|only| *only == same_as));
+        Ok(Query {
+            parsed: Arc::new(parsed),
+            heading: plan.heading,
+            reads_equalities,
+            named_graphs: plan.named_graphs,
+        })
     }
 
     /// Reads rules: a series of `CONSTRUCT` queries, or N3 implications.
@@ -114,7 +121,8 @@ impl QueryParser {
         if text.len() > LONGEST_QUERY {
             return Err(refuse(format!("the text is longer than the limit of {LONGEST_QUERY} bytes")));
         }
-        let base = Iri::parse(self.base_iri.clone()).map_err(|error| refuse(format!("invalid base IRI: {error}")))?;
+        let base = Iri::parse(self.base_iri.clone())
+            .map_err(|error| refuse(format!("invalid base IRI: {error}")))?;
         Ok((source(text.trim_start_matches('\u{feff}')), Prologue::new(base)))
     }
 
@@ -123,11 +131,16 @@ impl QueryParser {
         let size = syntax::check_limits(&tokens)?;
         let mut prologue = outer.clone();
         prologue.read(&tokens)?;
-        let Rewritten { sparql, mut declarations, quad_template } = syntax::rewrite(&source.text, &tokens, &prologue)?;
-        let (algebra, template) = syntax::with_stack_for(size, || {
-            let template = quad_template.map(|text| text.parse(&prologue, spargebra::SparqlParser::parse_update));
+        let Rewritten { sparql, mut declarations, quad_template, selects_all } =
+            syntax::rewrite(&source.text, &tokens, &prologue)?;
+        let (mut algebra, template) = syntax::with_stack_for(size, || {
+            let template =
+                quad_template.map(|text| text.parse(&prologue, spargebra::SparqlParser::parse_update));
             Ok((sparql.parse_query(&outer)?, template.transpose()?))
         })?;
+        if let (spargebra::Query::Select { pattern, .. }, Some(true)) = (&mut algebra, selects_all) {
+            select_in_written_order(pattern, &tokens);
+        }
         let template = match (template.and_then(|update| update.operations.into_iter().next()), &algebra) {
             (Some(GraphUpdateOperation::DeleteInsert { insert, .. }), _) => insert,
             (_, spargebra::Query::Construct { template, .. }) => template
@@ -144,12 +157,35 @@ impl QueryParser {
         };
         if let Some(stream) = self.stream.as_ref().filter(|_| declarations.windows.is_empty()) {
             let extent = self.window.unwrap_or(Extent::Each);
-            declarations.windows.push(Window { name: stream.as_str().into(), stream: stream.clone(), extent });
+            declarations.windows.push(Window {
+                name: stream.as_str().into(),
+                stream: stream.clone(),
+                extent,
+            });
             declarations.default_windows.push(0);
         }
         declarations.name.get_or_insert_with(|| self.name.clone());
         let functions = self.functions.clone();
         Ok(Parsed { source: Arc::clone(source), prologue, declarations, algebra, template, functions, size })
+    }
+}
+
+/// For `SELECT *`, spargebra sorts the variables by name.
+fn select_in_written_order(pattern: &mut GraphPattern, tokens: &[Token<'_>]) {
+    match pattern {
+        GraphPattern::Slice { inner, .. }
+        | GraphPattern::Distinct { inner }
+        | GraphPattern::Reduced { inner } => select_in_written_order(inner, tokens),
+        GraphPattern::Project { variables, .. } => {
+            let written: Vec<_> = tokens
+                .iter()
+                .filter(|token| token.kind == Kind::Variable)
+                .map(|token| &token.text[1..])
+                .collect();
+            variables
+                .sort_by_cached_key(|variable| written.iter().position(|name| *name == variable.as_str()));
+        }
+        _ => {}
     }
 }
 
@@ -169,9 +205,11 @@ impl Parsed {
     /// Where the text first has a keyword, a variable or an IRI; else, where the query starts.
     pub(crate) fn locate(&self, word: &str) -> Range<usize> {
         let tokens = syntax::tokenize(&self.source.text);
-        let mut body = tokens.iter().skip_while(|token| !token.is_any(&["SELECT", "CONSTRUCT", "ASK", "DESCRIBE"]));
+        let mut body =
+            tokens.iter().skip_while(|token| !token.is_any(&["SELECT", "CONSTRUCT", "ASK", "DESCRIBE"]));
         let start = body.clone().next();
-        let found = body.find(|token| token.is(word) || self.prologue.resolve(token).is_ok_and(|iri| iri == word));
+        let found =
+            body.find(|token| token.is(word) || self.prologue.resolve(token).is_ok_and(|iri| iri == word));
         found.or(start).map_or(0..0, |token| token.span())
     }
 }
@@ -255,9 +293,14 @@ impl Query {
         let prologue = &self.parsed.prologue;
         let name = name.trim_start_matches('<').trim_end_matches('>');
         let prefixed = prologue.prefixes.iter().find_map(|(prefix, namespace)| {
-            Some(format!("{namespace}{}", name.strip_prefix(prefix).filter(|local| !local.starts_with("//"))?))
+            Some(format!(
+                "{namespace}{}",
+                name.strip_prefix(prefix).filter(|local| !local.starts_with("//"))?
+            ))
         });
-        prefixed.or_else(|| Some(prologue.base.resolve(name).ok()?.into_inner())).unwrap_or_else(|| name.into())
+        prefixed
+            .or_else(|| Some(prologue.base.resolve(name).ok()?.into_inner()))
+            .unwrap_or_else(|| name.into())
     }
 
     /// An error that points at where the query names a stream or a graph, or has a keyword.

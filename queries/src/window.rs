@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use tripletide_model::Span;
 
-const KEYWORDS: [&str; 10] = ["RANGE", "STEP", "SLIDE", "TUMBLING", "EVENTS", "TRIPLES", "ALL", "NOW", "FROM", "TO"];
+const KEYWORDS: [&str; 10] =
+    ["RANGE", "STEP", "SLIDE", "TUMBLING", "EVENTS", "TRIPLES", "ALL", "NOW", "FROM", "TO"];
 const LARGEST_COUNT: i64 = 1 << 48;
 
 /// A window that a query declares.
@@ -96,7 +97,8 @@ impl FromStr for Extent {
                 }
                 time(Some(range), delay)
             }
-            [(unit @ ("EVENTS" | "TRIPLES"), size)] | [("RANGE", ""), (unit @ ("EVENTS" | "TRIPLES"), size)] => {
+            [(unit @ ("EVENTS" | "TRIPLES"), size)]
+            | [("RANGE", ""), (unit @ ("EVENTS" | "TRIPLES"), size)] => {
                 let unit = if *unit == "EVENTS" { Unit::Events } else { Unit::Triples };
                 Ok(Self::Count { size: count(size)?, step: step.map_or(Ok(1), count)?, unit })
             }

@@ -6,9 +6,12 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, VecDeque};
+use std::hash::BuildHasher;
 use std::mem;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use tripletide_model::{Agenda, Event, Term, Timestamp};
 
 use super::fragment::Fragment;
@@ -54,7 +57,9 @@ pub(super) struct Assembly {
     arrival: Arrival,
     slots: Vec<Fragment>,
     free_slots: Vec<u32>,
-    by_name: HashMap<Term, u32>,
+    /// Slots, by their fragment's name. Four bytes to an entry keeps the table in the cache.
+    by_name: HashTable<u32>,
+    hasher: RandomState,
     /// A file's fragments that have a time.
     timed: Agenda<Turn, ()>,
     /// A pipe's candidates, oldest first.
@@ -77,7 +82,8 @@ impl Assembly {
             arrival,
             slots: Vec::new(),
             free_slots: Vec::new(),
-            by_name: HashMap::default(),
+            by_name: HashTable::new(),
+            hasher: RandomState::default(),
             timed: Agenda::default(),
             open: VecDeque::new(),
             untimed: VecDeque::new(),
@@ -91,18 +97,28 @@ impl Assembly {
         }
     }
 
+    /// Brings into the cache the names of some fragments, and of the events that they will push out.
+    pub(super) fn warm(&self, fragments: &[Fragment]) {
+        fragments.iter().for_each(|fragment| fragment.name.warm());
+        self.timed.iter().take(fragments.len()).for_each(|(Turn(_, name), ())| name.warm());
+    }
+
     /// Takes in a fragment, and adds to `events` those that are now known to be complete.
     pub(super) fn add(&mut self, fragment: Fragment, events: &mut Vec<Placed>) -> Result<(), Fault> {
         if fragment.is_graph && !mem::replace(&mut self.has_graphs, true) && self.last_released.is_some() {
-            return Err(self.disorder(&fragment, "is the first graph, and earlier subjects were taken for events"));
+            return Err(
+                self.disorder(&fragment, "is the first graph, and earlier subjects were taken for events")
+            );
         }
         self.has_content |= fragment.is_graph || fragment.descriptions > 0;
         // Room is made first, because the fragment may be continued by the next one.
         if self.arrival != Arrival::Pipe && fragment.is_candidate() {
             let capacity = if self.arrival == Arrival::File { REORDER_BUFFER } else { 1 };
-            while self.candidates_held >= capacity && !self.by_name.contains_key(&fragment.name) {
+            while self.candidates_held >= capacity && self.slot(&fragment.name).is_none() {
                 if self.arrival == Arrival::File && !self.has_content {
-                    return Err(self.disorder(&fragment, "has a timestamp, but no statements have come with any"));
+                    return Err(
+                        self.disorder(&fragment, "has a timestamp, but no statements have come with any")
+                    );
                 }
                 self.release_next(events)?;
             }
@@ -123,13 +139,16 @@ impl Assembly {
     }
 
     fn hold(&mut self, fragment: Fragment) {
-        let slot = *self.by_name.entry(fragment.name.clone()).or_insert_with(|| {
-            self.free_slots.pop().unwrap_or_else(|| {
-                self.slots.push(Fragment::default());
-                self.slots.len() as u32 - 1
-            })
+        let slot = self.slot(&fragment.name).unwrap_or_else(|| {
+            let slot = self.free_slots.pop().map_or(self.slots.len(), |slot| slot as usize);
+            self.slots.resize_with(self.slots.len().max(slot + 1), Fragment::default);
+            let hash = |name: &Term| self.hasher.hash_one(name);
+            self.by_name.insert_unique(hash(&fragment.name), slot as u32, |other| {
+                hash(&self.slots[*other as usize].name)
+            });
+            slot
         });
-        let held = &mut self.slots[slot as usize];
+        let held = &mut self.slots[slot];
         let (was_candidate, had_time) = (held.is_candidate(), held.time.is_some());
         if held.name.is_bound() {
             held.absorb(fragment);
@@ -156,7 +175,9 @@ impl Assembly {
         // A graph without a time must be refused before the reports that it belongs in are made.
         if self.arrival != Arrival::Pipe && self.candidates_held > self.timed.len() {
             let untimed = self.untimed.iter().filter_map(|(_, name)| self.held(name));
-            let names = untimed.filter(|held| held.time.is_none() && held.is_candidate()).map(|held| held.name.clone());
+            let names = untimed
+                .filter(|held| held.time.is_none() && held.is_candidate())
+                .map(|held| held.name.clone());
             for name in names.collect::<Vec<_>>() {
                 self.release(&name, events)?;
             }
@@ -182,12 +203,23 @@ impl Assembly {
         held.time.filter(|_| self.is_event(held))
     }
 
+    #[inline]
+    fn slot(&self, name: &Term) -> Option<usize> {
+        self.by_name
+            .find(self.hasher.hash_one(name), |slot| self.slots[*slot as usize].name == *name)
+            .map(|slot| *slot as usize)
+    }
+
     fn held(&self, name: &Term) -> Option<&Fragment> {
-        self.by_name.get(name).map(|slot| &self.slots[*slot as usize])
+        self.slot(name).map(|slot| &self.slots[slot])
     }
 
     fn take(&mut self, name: &Term) -> Option<Fragment> {
-        let slot = self.by_name.remove(name)?;
+        let (slot, _) = self
+            .by_name
+            .find_entry(self.hasher.hash_one(name), |slot| self.slots[*slot as usize].name == *name)
+            .ok()?
+            .remove();
         self.free_slots.push(slot);
         let fragment = mem::take(&mut self.slots[slot as usize]);
         self.candidates_held -= usize::from(fragment.is_candidate());
@@ -209,7 +241,8 @@ impl Assembly {
     fn release(&mut self, name: &Term, events: &mut Vec<Placed>) -> Result<(), Fault> {
         let Some(mut fragment) = self.take(name) else { return Ok(()) };
         if !fragment.is_candidate() || !self.is_event(&fragment) {
-            self.ignored += if fragment.is_reached { 0 } else { u64::from(fragment.stamps + fragment.descriptions) };
+            self.ignored +=
+                if fragment.is_reached { 0 } else { u64::from(fragment.stamps + fragment.descriptions) };
             return Ok(());
         }
         if let Some(fault) = fragment.fault() {
@@ -217,7 +250,9 @@ impl Assembly {
         }
         let time = fragment.time.ok_or_else(|| self.missing_time(&fragment))?;
         if self.arrival == Arrival::File && Some(time) < self.last_released {
-            return Err(self.disorder(&fragment, &format!("at {time} comes after {REORDER_BUFFER} later events")));
+            return Err(
+                self.disorder(&fragment, &format!("at {time} comes after {REORDER_BUFFER} later events"))
+            );
         }
         self.last_released = Some(time);
         if !self.has_graphs {
@@ -236,9 +271,9 @@ impl Assembly {
             next += 1;
             if object.is_blank()
                 && visited.insert(object.clone())
-                && let Some(slot) = self.by_name.get(object)
+                && let Some(slot) = self.slot(object)
             {
-                let node = &mut self.slots[*slot as usize];
+                let node = &mut self.slots[slot];
                 node.is_reached = true;
                 let stamps = node.rare.iter().flat_map(|rare| &rare.stamps);
                 subject.triples.extend(node.triples.iter().chain(stamps).cloned());
@@ -256,13 +291,18 @@ impl Assembly {
     }
 
     fn disorder(&self, fragment: &Fragment, problem: &str) -> Fault {
-        Fault::at(fragment.line, format!("{} {problem}; use --sort to sort the input on disk first", fragment.name))
+        Fault::at(
+            fragment.line,
+            format!("{} {problem}; use --sort to sort the input on disk first", fragment.name),
+        )
     }
 
     fn missing_time(&self, graph: &Fragment) -> Fault {
         let reach = match self.arrival {
             Arrival::Pipe => "; on a pipe, an event's statements must be together, unless --sort is given",
-            Arrival::File if self.candidates_seen >= REORDER_BUFFER => "; if it is far away in the file, use --sort",
+            Arrival::File if self.candidates_seen >= REORDER_BUFFER => {
+                "; if it is far away in the file, use --sort"
+            }
             _ => "",
         };
         let advice = self.time_property_advice();
@@ -271,7 +311,8 @@ impl Assembly {
 
     fn time_property_advice(&self) -> String {
         if self.time_properties.is_empty() {
-            return ": an event needs a prov:generatedAtTime, or the property named by --time-property".into();
+            return ": an event needs a prov:generatedAtTime, or the property named by --time-property"
+                .into();
         }
         let properties = self.time_properties.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         format!(": these properties hold times, and --time-property can name one: {properties}")

@@ -19,7 +19,13 @@ const CHUNK: usize = 256 << 10;
 /// The same limit that oxttl sets on a token in the other syntaxes.
 const LONGEST_LINE: usize = 16 << 20;
 
-pub(super) fn parse<C: Collector>(bytes: Bytes, scope: usize, threads: usize, collector: &C, outlet: Outlet<C::Batch>) {
+pub(super) fn parse<C: Collector>(
+    bytes: Bytes,
+    scope: usize,
+    threads: usize,
+    collector: &C,
+    outlet: Outlet<C::Batch>,
+) {
     let shared = Mutex::new((Chunks { bytes, rest: Vec::new(), next_line: 1, ended: false }, outlet));
     let work = |mut collector: C| {
         let mut encoder = Encoder::checking(scope);
@@ -39,6 +45,9 @@ pub(super) fn parse<C: Collector>(bytes: Bytes, scope: usize, threads: usize, co
                 collector.take();
                 collect(&chunk[..valid], first_line, &mut collector, &mut encoder);
                 next = Next::Fault(fault);
+            }
+            if C::STREAMING {
+                encoder.hand_over();
             }
             place.send(Parsed { batch: collector.take(), next }).ok()?;
         }
@@ -82,7 +91,10 @@ impl Chunks {
                 break (length, Next::More);
             }
             if filled > LONGEST_LINE {
-                break (0, Next::Fault(Fault::at(self.next_line, "the line is longer than the limit of 16 MiB")));
+                break (
+                    0,
+                    Next::Fault(Fault::at(self.next_line, "the line is longer than the limit of 16 MiB")),
+                );
             }
         };
         self.next_line += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;

@@ -1,6 +1,6 @@
 //! Parses the syntaxes that must be read from the start: Turtle, TriG, N3, JSON-LD and RDF/XML.
 //!
-//! The parsers do not say where a statement was, so they are fed a line at a time.
+//! The parsers do not say where a statement was, so they are fed a stream a line at a time.
 
 use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read};
@@ -46,7 +46,8 @@ pub(super) fn parse<C: Collector>(
     // TriG is Turtle with graphs, and people save it under either extension.
     let parser = RdfParser::from_format(if format == RdfFormat::Turtle { RdfFormat::TriG } else { format });
     let parser = parser.clone().with_base_iri(base_iri).unwrap_or(parser);
-    let progress = RefCell::new(Progress { collector, outlet, collected: 0, line: 0, has_random_labels: false });
+    let progress =
+        RefCell::new(Progress { collector, outlet, collected: 0, line: 0, has_random_labels: false });
     let lines = Lines {
         bytes: BufReader::with_capacity(BUFFER, bytes),
         at_line_start: true,
@@ -65,8 +66,12 @@ pub(super) fn parse<C: Collector>(
                 return;
             }
         };
+        if C::STREAMING && progress.collected == 0 {
+            encoder.hand_over();
+        }
         progress.collector.add(quad.as_ref(), progress.line, &mut encoder);
-        let at_top_level = quad.graph_name != graph || graph.is_default_graph() && quad.subject.is_named_node();
+        let at_top_level =
+            quad.graph_name != graph || graph.is_default_graph() && quad.subject.is_named_node();
         if C::STREAMING && at_top_level && !progress.has_random_labels {
             encoder.forget_old_nameless_nodes();
         }
@@ -84,8 +89,12 @@ fn locate(error: &RdfParseError, current_line: u64) -> Fault {
     match error {
         RdfParseError::Syntax(error) if let Some(location) = error.location() => {
             // The libraries begin their text with the place, which we give in our own way.
-            let cause = text.split_once(": ").filter(|(place, _)| place.contains("line ")).map(|(_, cause)| cause);
-            Fault { column: Some(location.start.column + 1), ..Fault::at(location.start.line + 1, cause.unwrap_or(&text)) }
+            let cause =
+                text.split_once(": ").filter(|(place, _)| place.contains("line ")).map(|(_, cause)| cause);
+            Fault {
+                column: Some(location.start.column + 1),
+                ..Fault::at(location.start.line + 1, cause.unwrap_or(&text))
+            }
         }
         _ => Fault::at(current_line.max(1), text),
     }
@@ -107,9 +116,12 @@ impl<C: Collector> Read for Lines<'_, '_, C> {
         }
         let available = self.bytes.fill_buf()?;
         let available = &available[..available.len().min(buffer.len())];
-        let line = memchr::memchr(b'\n', available).map_or(available, |end| &available[..=end]);
-        if let Some(last) = line.last() {
-            progress.line += u64::from(self.at_line_start);
+        let end =
+            if C::STREAMING { memchr::memchr(b'\n', available) } else { memchr::memrchr(b'\n', available) };
+        let line = end.map_or(available, |end| &available[..=end]);
+        if let Some((last, rest)) = line.split_last() {
+            progress.line += u64::from(self.at_line_start)
+                + if C::STREAMING { 0 } else { memchr::memchr_iter(b'\n', rest).count() as u64 };
             self.at_line_start = *last == b'\n';
         }
         // One more byte is skipped, for the quote of an XML attribute.

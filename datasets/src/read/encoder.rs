@@ -20,6 +20,8 @@ const GENERATION: usize = 50_000;
 /// The state of one parser thread.
 pub(super) struct Encoder {
     cache: Vec<Slot>,
+    /// The slots that have a term.
+    kept: Vec<usize>,
     hasher: RandomState,
     /// Whether the parser has already checked IRIs and language tags.
     trusted: bool,
@@ -30,7 +32,7 @@ pub(super) struct Encoder {
     nameless: Option<Nameless>,
 }
 
-/// A valid IRI's hash, and the IRI itself if it was ever kept.
+/// A valid IRI's hash, and the IRI itself if it has been kept lately.
 #[derive(Clone, Default)]
 struct Slot {
     hash: u64,
@@ -50,6 +52,7 @@ impl Encoder {
     pub(super) fn checking(scope: usize) -> Self {
         Self {
             cache: vec![Slot::default(); CACHE_SLOTS],
+            kept: Vec::new(),
             hasher: RandomState::default(),
             trusted: false,
             found_invalid: false,
@@ -62,6 +65,12 @@ impl Encoder {
     /// For a parser that checks everything, and labels nameless nodes at random.
     pub(super) fn trusting(scope: usize) -> Self {
         Self { trusted: true, nameless: Some(Nameless::default()), ..Self::checking(scope) }
+    }
+
+    /// Stops sharing the text of the terms made so far, which are about to go to another thread.
+    /// Counting their references from two cores at once would cost more than sharing saves.
+    pub(super) fn hand_over(&mut self) {
+        self.kept.drain(..).for_each(|slot| self.cache[slot].term = Term::UNBOUND);
     }
 
     /// Whether any term since the last call was invalid.
@@ -81,10 +90,13 @@ impl Encoder {
         match term {
             TermRef::NamedNode(node) => {
                 let slot = self.slot(node.as_str());
-                if slot.term.as_iri() != Some(node.as_str()) {
-                    slot.term = Term::iri(node.as_str());
+                let term = &mut self.cache[slot].term;
+                if term.as_iri() != Some(node.as_str())
+                    && !mem::replace(term, Term::iri(node.as_str())).is_bound()
+                {
+                    self.kept.push(slot);
                 }
-                slot.term.clone()
+                term.clone()
             }
             TermRef::BlankNode(node) => self.blank(node),
             TermRef::Literal(_) => {
@@ -99,18 +111,18 @@ impl Encoder {
     pub(super) fn check(&mut self, term: TermRef<'_>) {
         match term {
             _ if self.trusted => {}
-            TermRef::NamedNode(node) => drop(self.slot(node.as_str())),
+            TermRef::NamedNode(node) => _ = self.slot(node.as_str()),
             TermRef::BlankNode(_) => {}
             TermRef::Literal(literal) => match literal.language() {
                 Some(tag) => self.found_invalid |= oxilangtag::LanguageTag::parse(tag).is_err(),
                 None if literal.datatype() == rdf::LANG_STRING => self.found_invalid = true,
-                None => drop(self.slot(literal.datatype().as_str())),
+                None => _ = self.slot(literal.datatype().as_str()),
             },
         }
     }
 
     #[inline]
-    fn slot(&mut self, iri: &str) -> &mut Slot {
+    fn slot(&mut self, iri: &str) -> usize {
         let hash = self.hasher.hash_one(iri);
         let slot = &mut self.cache[hash as usize % CACHE_SLOTS];
         if slot.hash != hash {
@@ -120,7 +132,7 @@ impl Encoder {
                 self.found_invalid = true;
             }
         }
-        slot
+        hash as usize % CACHE_SLOTS
     }
 
     fn blank(&mut self, node: BlankNodeRef<'_>) -> Term {
@@ -128,9 +140,9 @@ impl Encoder {
         let random = node.unique_id().filter(|_| looks_random(node.as_str().as_bytes()));
         let _ = match (random, &mut self.nameless) {
             (Some(id), Some(Nameless { count, recent, older })) => {
-                let number = recent.entry(id).or_insert_with(|| {
-                    older.remove(&id).unwrap_or_else(|| mem::replace(count, *count + 1))
-                });
+                let number = recent
+                    .entry(id)
+                    .or_insert_with(|| older.remove(&id).unwrap_or_else(|| mem::replace(count, *count + 1)));
                 write!(self.label, "b{}n{number}", self.scope)
             }
             _ => write!(self.label, "b{}_{}", self.scope, node.as_str()),

@@ -133,7 +133,11 @@ impl EventReader {
             None => self.parse()?,
         };
         match fragments {
-            Some(fragments) => fragments.into_iter().try_for_each(|fragment| self.assembly.add(fragment, events))?,
+            Some(fragments) => {
+                self.assembly.warm(&fragments);
+                events.reserve(fragments.len());
+                fragments.into_iter().try_for_each(|fragment| self.assembly.add(fragment, events))?;
+            }
             None => self.ended = !self.assembly.finish(BATCH, events)?,
         }
         Ok(())
@@ -165,7 +169,10 @@ impl EventReader {
                 next = by_name.next()?;
             }
             // What has no time goes first: to be refused, or to be there when an event reaches it.
-            by_time.push(Turn(whole.time.unwrap_or(Timestamp::from_micros(i64::MIN)), whole.name.clone()), whole)?;
+            by_time.push(
+                Turn(whole.time.unwrap_or(Timestamp::from_micros(i64::MIN)), whole.name.clone()),
+                whole,
+            )?;
         }
         Ok(by_time.finish()?)
     }

@@ -98,7 +98,13 @@ pub(super) struct Fragmenter {
 
 impl Fragmenter {
     pub(super) fn new(interest: Arc<Interest>, time_property: Option<Arc<str>>) -> Self {
-        Self { interest, time_property, batch: Fragments::default(), has_seen_time: false, triples: Vec::new() }
+        Self {
+            interest,
+            time_property,
+            batch: Fragments::default(),
+            has_seen_time: false,
+            triples: Vec::new(),
+        }
     }
 
     fn complete_last(&mut self) {
@@ -142,7 +148,7 @@ impl Collector for Fragmenter {
         }
 
         let is_stamp = match &self.time_property {
-            Some(property) => quad.predicate == &**property,
+            Some(property) => quad.predicate == **property,
             None => quad.predicate == GENERATED_AT_TIME && name == quad.subject.into(),
         };
         self.has_seen_time |= is_stamp;
@@ -173,7 +179,9 @@ impl Collector for Fragmenter {
             (None, true) => fragment.stamps += 1,
         }
         match triple {
-            Some(triple) if is_stamp && graph.is_none() => fragment.rare.get_or_insert_default().stamps.push(triple),
+            Some(triple) if is_stamp && graph.is_none() => {
+                fragment.rare.get_or_insert_default().stamps.push(triple)
+            }
             triple => self.triples.extend(triple),
         }
     }
@@ -186,7 +194,9 @@ impl Collector for Fragmenter {
 
 fn time_of(object: TermRef<'_>) -> Result<Timestamp, tripletide_model::TimeError> {
     match object {
-        TermRef::Literal(literal) if literal.datatype() == oxrdf::vocab::xsd::DATE_TIME => literal.value().parse(),
+        TermRef::Literal(literal) if literal.datatype() == oxrdf::vocab::xsd::DATE_TIME => {
+            literal.value().parse()
+        }
         _ => Timestamp::of(&object.into()),
     }
 }

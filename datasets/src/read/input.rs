@@ -97,7 +97,9 @@ impl Input {
         let mut bytes = Vec::new();
         let read = self.decode().and_then(|text| text.take(limit as u64 + 1).read_to_end(&mut bytes));
         if read.map_err(|error| Fault::new(error).within(&name))? > limit {
-            return Err(Fault::new(format!("the text is longer than the limit of {limit} bytes")).within(&name));
+            return Err(
+                Fault::new(format!("the text is longer than the limit of {limit} bytes")).within(&name)
+            );
         }
         String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
@@ -109,10 +111,14 @@ impl Input {
     /// The prefixes that the input declares before its first statement, each with its colon.
     pub fn prefixes(self) -> Vec<(String, String)> {
         let (format, base_iri) = (self.format().unwrap_or(RdfFormat::TriG), self.base_iri());
-        let (Ok(parser), Ok(bytes)) = (RdfParser::from_format(format).with_base_iri(base_iri), self.decode()) else { return Vec::new() };
+        let (Ok(parser), Ok(bytes)) = (RdfParser::from_format(format).with_base_iri(base_iri), self.decode())
+        else {
+            return Vec::new();
+        };
         let mut parser = parser.for_reader(bytes);
         parser.next();
-        let mut prefixes: Vec<_> = parser.prefixes().map(|(prefix, iri)| (format!("{prefix}:"), iri.to_owned())).collect();
+        let mut prefixes: Vec<_> =
+            parser.prefixes().map(|(prefix, iri)| (format!("{prefix}:"), iri.to_owned())).collect();
         prefixes.sort();
         prefixes
     }
@@ -120,7 +126,8 @@ impl Input {
     pub(super) fn format(&self) -> Option<RdfFormat> {
         self.format.or_else(|| {
             let name = self.path.as_ref()?.file_name()?.to_str()?.to_ascii_lowercase();
-            let name = [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
+            let name =
+                [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
             RdfFormat::from_extension(name.rsplit_once('.').filter(|(_, extension)| *extension != "txt")?.1)
         })
     }

@@ -16,7 +16,7 @@ use crate::error::{DataError, Fault};
 pub(super) trait Collector: Clone + Send + 'static {
     type Batch: Send + 'static;
 
-    /// Whether the nameless blank nodes of earlier statements may be let go.
+    /// Whether statements come and go, and need their line, rather than all being kept.
     const STREAMING: bool;
 
     /// Must pass every term to `encoder`, if only to check it.
@@ -59,7 +59,12 @@ pub(super) struct Statements<B> {
 }
 
 impl<B: Send + 'static> Statements<B> {
-    pub(super) fn start<C: Collector<Batch = B>>(input: Input, scope: usize, threads: usize, mut collector: C) -> Self {
+    pub(super) fn start<C: Collector<Batch = B>>(
+        input: Input,
+        scope: usize,
+        threads: usize,
+        mut collector: C,
+    ) -> Self {
         let (outlet, places) = bounded(4 * threads.max(2));
         let outlet = Outlet(outlet);
         thread::spawn(move || {

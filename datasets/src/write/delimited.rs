@@ -41,7 +41,8 @@ impl Delimited {
             }
             Variable::new_unchecked(name)
         };
-        let (time, query) = (timed.then(|| own_column("time")), (headings.len() > 1).then(|| own_column("query")));
+        let (time, query) =
+            (timed.then(|| own_column("time")), (headings.len() > 1).then(|| own_column("query")));
         let columns: Vec<_> = time.iter().chain(&query).cloned().chain(variables).collect();
         let serializer = QueryResultsSerializer::from_format(format);
         let header = serializer.serialize_solutions_to_writer(Vec::new(), columns.clone())?.finish()?;
@@ -54,10 +55,12 @@ impl Delimited {
         let mut serializer = serializer.serialize_solutions_to_writer(Vec::new(), self.columns.clone())?;
         let variables: Vec<_> = column_names(&report.heading).map(Variable::new_unchecked).collect();
         let own = [(&self.time, report.time.into()), (&self.query, Term::string(&report.heading.query))];
-        let own: Vec<_> = own.iter().filter_map(|(column, term)| Some((column.as_ref()?, self.cell(term)?))).collect();
+        let own: Vec<_> =
+            own.iter().filter_map(|(column, term)| Some((column.as_ref()?, self.cell(term)?))).collect();
         let answer = [[Term::from(!report.rows.is_empty())].into_iter().collect()];
         for row in if report.heading.form == Form::Ask { &answer[..] } else { &report.rows } {
-            let cells = variables.iter().zip(row).filter_map(|(column, term)| Some((column, self.cell(term)?)));
+            let cells =
+                variables.iter().zip(row).filter_map(|(column, term)| Some((column, self.cell(term)?)));
             let cells: Vec<_> = cells.collect();
             serializer.serialize(own.iter().chain(&cells).map(|(column, cell)| (*column, cell)))?;
         }
@@ -67,7 +70,10 @@ impl Delimited {
     /// CSV writes text bare, so text that a spreadsheet would run gets the apostrophe that stops it.
     fn cell(&self, term: &Term) -> Option<oxrdf::Term> {
         let text = term.lexical();
-        if self.format == QueryResultsFormat::Csv && text.starts_with(FORMULA_STARTS) && !is_signed_value(term) {
+        if self.format == QueryResultsFormat::Csv
+            && text.starts_with(FORMULA_STARTS)
+            && !is_signed_value(term)
+        {
             return Some(oxrdf::Literal::from(format!("'{text}")).into());
         }
         term.to_oxrdf()
@@ -76,7 +82,8 @@ impl Delimited {
 
 fn is_signed_value(term: &Term) -> bool {
     let is_duration = term.xsd_type().is_some_and(|name| name.ends_with("uration"));
-    term.as_numeric().is_some() || is_duration && term.lexical()[1..].chars().all(|c| c == '.' || c.is_alphanumeric())
+    term.as_numeric().is_some()
+        || is_duration && term.lexical()[1..].chars().all(|c| c == '.' || c.is_alphanumeric())
 }
 
 fn column_names(heading: &Heading) -> impl Iterator<Item = &str> {

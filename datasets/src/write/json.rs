@@ -47,7 +47,11 @@ struct Window<'a> {
 
 impl<'a> From<&'a WindowBounds> for Window<'a> {
     fn from(bounds: &'a WindowBounds) -> Self {
-        Self { name: &bounds.name, start: bounds.start.map(|start| start.to_string()), end: bounds.end.to_string() }
+        Self {
+            name: &bounds.name,
+            start: bounds.start.map(|start| start.to_string()),
+            end: bounds.end.to_string(),
+        }
     }
 }
 

@@ -56,7 +56,8 @@ impl<W: Write> ReportWriter<W> {
 
     /// Writes the answer of a one-shot query, which has no time and is no event.
     pub fn write_answer(output: W, format: OutputFormat, answer: &Report) -> io::Result<W> {
-        let mut writer = Self { timed: false, ..Self::new(output, format, vec![Arc::clone(&answer.heading)]) };
+        let mut writer =
+            Self { timed: false, ..Self::new(output, format, vec![Arc::clone(&answer.heading)]) };
         writer.write(answer)?;
         writer.finish()
     }

@@ -7,7 +7,12 @@ use oxrdfio::{RdfFormat, RdfSerializer, WriterQuadSerializer};
 use tripletide_model::vocabulary::GENERATED_AT_TIME;
 use tripletide_model::{Report, Term};
 
-pub(super) fn write(output: &mut impl Write, format: RdfFormat, report: &Report, timed: bool) -> io::Result<()> {
+pub(super) fn write(
+    output: &mut impl Write,
+    format: RdfFormat,
+    report: &Report,
+    timed: bool,
+) -> io::Result<()> {
     // Each report has its own serialiser, so that its last graph is closed before the next is due.
     let mut serializer = RdfSerializer::from_format(format).for_writer(output);
     if timed {
@@ -35,7 +40,9 @@ fn write_quad(serializer: &mut WriterQuadSerializer<impl Write>, terms: [&Term; 
         Some(TermRef::BlankNode(node)) => Some(node.into()),
         _ => None,
     };
-    let (Some(subject), Some(TermRef::NamedNode(predicate)), Some(object)) = (node(subject), predicate, object) else {
+    let (Some(subject), Some(TermRef::NamedNode(predicate)), Some(object)) =
+        (node(subject), predicate, object)
+    else {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "only CONSTRUCT and DESCRIBE give RDF"));
     };
     let graph = node(graph).map_or(GraphNameRef::DefaultGraph, Into::into);

@@ -36,8 +36,13 @@ pub(super) fn write(output: &mut impl Write, report: &Report, timed: bool) -> io
 }
 
 fn cell(heading: &Heading, term: &Term) -> String {
-    let speaks_for_itself = !term.is_bound() || term.as_numeric().is_some() || term.xsd_type() == Some("dateTime");
-    printable(&if speaks_for_itself { term.lexical().into_owned() } else { abbreviate(term, &heading.prefixes) })
+    let speaks_for_itself =
+        !term.is_bound() || term.as_numeric().is_some() || term.xsd_type() == Some("dateTime");
+    printable(&if speaks_for_itself {
+        term.lexical().into_owned()
+    } else {
+        abbreviate(term, &heading.prefixes)
+    })
 }
 
 /// Keeps data from steering the terminal.

@@ -53,7 +53,11 @@ impl Clock {
     pub(crate) fn new(query: &Query, plan: &Plan, keeps_events: bool) -> Self {
         Self {
             schedule: Schedule::new(query),
-            windows: query.windows().iter().map(|window| WindowClock::new(window.extent, keeps_events)).collect(),
+            windows: query
+                .windows()
+                .iter()
+                .map(|window| WindowClock::new(window.extent, keeps_events))
+                .collect(),
             has_period: query.period().is_some(),
             uses_now: plan.uses_now,
             needs_events: plan.needs_events,
@@ -123,15 +127,23 @@ impl Clock {
     }
 
     fn next_scheduled(&self) -> Option<Timestamp> {
-        self.schedule.first_from(self.done.map(|done| done + Span::INSTANT).or(self.extent.map(|(first, _)| first))?)
+        self.schedule
+            .first_from(self.done.map(|done| done + Span::INSTANT).or(self.extent.map(|(first, _)| first))?)
     }
 
     /// The next close at which the result may change.
     fn next_change(&self) -> Option<Timestamp> {
-        let changes = self.windows.iter().filter_map(WindowClock::next_change).chain(self.alarms.first().copied());
-        let follows_time = self.uses_now && !(self.needs_events && self.windows.iter().all(WindowClock::is_empty));
+        let changes =
+            self.windows.iter().filter_map(WindowClock::next_change).chain(self.alarms.first().copied());
+        let follows_time =
+            self.uses_now && !(self.needs_events && self.windows.iter().all(WindowClock::is_empty));
         let is_stale = self.is_fresh || follows_time || self.windows.iter().any(WindowClock::is_stale);
-        changes.min().map(|change| self.schedule.report_of(change)).into_iter().chain(is_stale.then(|| self.next_scheduled()).flatten()).min()
+        changes
+            .min()
+            .map(|change| self.schedule.report_of(change))
+            .into_iter()
+            .chain(is_stale.then(|| self.next_scheduled()).flatten())
+            .min()
     }
 
     /// Prepares the next close for a new dataflow, which has seen no events.

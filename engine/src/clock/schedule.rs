@@ -13,7 +13,10 @@ pub(crate) struct Schedule {
 impl Schedule {
     pub(crate) fn new(query: &Query) -> Self {
         let steps = query.windows().iter().filter_map(|window| step(window.extent));
-        Self { steps: query.period().map_or_else(|| steps.collect(), |period| vec![period]), period: query.period() }
+        Self {
+            steps: query.period().map_or_else(|| steps.collect(), |period| vec![period]),
+            period: query.period(),
+        }
     }
 
     /// The first close at or after `time`.

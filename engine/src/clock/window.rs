@@ -40,7 +40,14 @@ struct Counter {
 
 impl WindowClock {
     pub(crate) fn new(extent: Extent, keeps_events: bool) -> Self {
-        Self { extent, waiting: Agenda::default(), ready: Vec::new(), held: Agenda::default(), keeps_events, counter: Counter::default() }
+        Self {
+            extent,
+            waiting: Agenda::default(),
+            ready: Vec::new(),
+            held: Agenda::default(),
+            keeps_events,
+            counter: Counter::default(),
+        }
     }
 
     /// The window's first close at or after `time`.
@@ -52,7 +59,9 @@ impl WindowClock {
     fn stay(&self, time: Timestamp) -> (Timestamp, Expiration) {
         let until = |range: Span| Expiration(self.close_from(time + range).micros());
         match self.extent {
-            Extent::Time { range, delay, .. } => (self.close_from(time + delay), range.map_or(Expiration::NEVER, until)),
+            Extent::Time { range, delay, .. } => {
+                (self.close_from(time + delay), range.map_or(Expiration::NEVER, until))
+            }
             _ => (time, until(Span::INSTANT)),
         }
     }
@@ -75,13 +84,19 @@ impl WindowClock {
             }
             Extent::Count { unit, .. } => {
                 let pieces = if unit == Unit::Triples { triples_of(event) } else { vec![Arc::clone(event)] };
-                pieces.into_iter().for_each(|piece| self.waiting.push(event.time, (piece, Expiration::NEVER)));
+                pieces
+                    .into_iter()
+                    .for_each(|piece| self.waiting.push(event.time, (piece, Expiration::NEVER)));
                 Some(event.time) < self.counter.latest
             }
             Extent::Each => {
                 self.counter.counted += 1;
                 let position = self.counter.counted;
-                self.counter.steps.push_back((event.time, position, vec![(Arc::clone(event), Expiration(position + 1))]));
+                self.counter.steps.push_back((
+                    event.time,
+                    position,
+                    vec![(Arc::clone(event), Expiration(position + 1))],
+                ));
                 false
             }
         }
@@ -98,14 +113,22 @@ impl WindowClock {
                 counter.latest = counter.partial.last().map(|event| event.time).max(counter.latest).max(done);
                 let expirations = (counter.counted + 1 + size..).map(Expiration);
                 counter.counted += step;
-                counter.steps.push_back((counter.latest.unwrap_or(START), counter.counted, counter.partial.drain(..).zip(expirations).collect()));
+                counter.steps.push_back((
+                    counter.latest.unwrap_or(START),
+                    counter.counted,
+                    counter.partial.drain(..).zip(expirations).collect(),
+                ));
             }
         }
     }
 
     /// The window's next close at which its content changes. `[NOW]` does not close to empty itself.
     pub(super) fn next_change(&self) -> Option<Timestamp> {
-        let leaving = self.held.first().filter(|first| **first != Expiration::NEVER).map(|first| Timestamp::from_micros(first.0));
+        let leaving = self
+            .held
+            .first()
+            .filter(|first| **first != Expiration::NEVER)
+            .map(|first| Timestamp::from_micros(first.0));
         match self.extent {
             Extent::Time { .. } => self.waiting.first().copied().into_iter().chain(leaving).min(),
             Extent::Now => self.waiting.first().copied(),
@@ -129,9 +152,15 @@ impl WindowClock {
             entering.extend(std::iter::from_fn(|| self.waiting.pop_due(&time)).map(|(_, entry)| entry));
             Expiration(time.micros())
         } else {
-            while let Some((_, position, mut events)) = self.counter.steps.pop_front_if(|(due, ..)| *due <= time) {
+            while let Some((_, position, mut events)) =
+                self.counter.steps.pop_front_if(|(due, ..)| *due <= time)
+            {
                 self.counter.closed = position;
-                if entering.is_empty() { entering = events } else { entering.append(&mut events) }
+                if entering.is_empty() {
+                    entering = events
+                } else {
+                    entering.append(&mut events)
+                }
                 if !catch_up {
                     break;
                 }
@@ -168,5 +197,8 @@ fn triples_of(event: &Event) -> Vec<Arc<Event>> {
     let mut triples = event.triples.clone();
     triples.sort_by(|a, b| compare_rows(a, b));
     triples.dedup();
-    triples.into_iter().map(|triple| Arc::new(Event { name: event.name.clone(), time: event.time, triples: vec![triple] })).collect()
+    triples
+        .into_iter()
+        .map(|triple| Arc::new(Event { name: event.name.clone(), time: event.time, triples: vec![triple] }))
+        .collect()
 }

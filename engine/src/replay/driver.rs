@@ -87,24 +87,42 @@ struct Driver<'a> {
 
 pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>) {
     let Replay { knowledge, queries, streams, options } = replay;
-    let (first_scope, watches_for_axioms) = (knowledge.inputs + 1, knowledge.entailment() != Entailment::None);
+    let (first_scope, watches_for_axioms) =
+        (knowledge.inputs + 1, knowledge.entailment() != Entailment::None);
     let mut sequencer = match Sequencer::new(knowledge, options.workers, options.drain) {
         Ok(sequencer) => sequencer,
         Err(error) => return drop(messages.send(Message::Done(Err(error)))),
     };
     let manner = Manner { is_inspected: purpose == Purpose::Explain, ..Manner::default() };
-    let result = queries.iter().try_for_each(|query| sequencer.register(query, manner).map(drop)).and_then(|()| {
-        let is_derived = |stream: &str| queries.iter().any(|query| query.name() == stream && query.heading().form == Form::Graph);
-        let unmatched = Unmatched::new(&sequencer, |stream| !is_derived(stream));
-        let courier = Courier { messages, purpose, outputs: Vec::new(), rows: 0, summary: Summary::default(), unmatched };
-        // Nothing will change, so only the closures are needed.
-        sequencer.backgrounds.knowledge.graphs.clear();
-        let mut driver = Driver { sequencer: &mut sequencer, courier, options, sources: Vec::new(), watermark: START, origin: None };
-        for (scope, (name, input)) in (first_scope..).zip(streams) {
-            driver.open(&name, input, scope, watches_for_axioms);
-        }
-        driver.finish()
-    });
+    let result =
+        queries.iter().try_for_each(|query| sequencer.register(query, manner).map(drop)).and_then(|()| {
+            let is_derived = |stream: &str| {
+                queries.iter().any(|query| query.name() == stream && query.heading().form == Form::Graph)
+            };
+            let unmatched = Unmatched::new(&sequencer, |stream| !is_derived(stream));
+            let courier = Courier {
+                messages,
+                purpose,
+                outputs: Vec::new(),
+                rows: 0,
+                summary: Summary::default(),
+                unmatched,
+            };
+            // Nothing will change, so only the closures are needed.
+            sequencer.backgrounds.knowledge.graphs.clear();
+            let mut driver = Driver {
+                sequencer: &mut sequencer,
+                courier,
+                options,
+                sources: Vec::new(),
+                watermark: START,
+                origin: None,
+            };
+            for (scope, (name, input)) in (first_scope..).zip(streams) {
+                driver.open(&name, input, scope, watches_for_axioms);
+            }
+            driver.finish()
+        });
     let _ = messages.send(Message::Done(result));
 }
 
@@ -118,14 +136,23 @@ impl Driver<'_> {
             is_read |= standing.query.windows().iter().any(|window| window.stream == stream);
         }
         if !is_read {
-            return self.courier.warn(format!("no query reads stream <{stream}>, so {} is left out", input.name()));
+            return self
+                .courier
+                .warn(format!("no query reads stream <{stream}>, so {} is left out", input.name()));
         }
         if watches_for_axioms {
             watch_for_axioms(&mut interest);
         }
         let ReplayOptions { time_property, sort, parsers, lateness, .. } = self.options.clone();
-        let reader = EventReader::new(input, &ReadOptions { time_property, sort, threads: parsers, interest: Arc::new(interest), scope });
-        self.sources.push(Source::new(self.sequencer.stream(stream), reader, lateness.unwrap_or_default().into()));
+        let reader = EventReader::new(
+            input,
+            &ReadOptions { time_property, sort, threads: parsers, interest: Arc::new(interest), scope },
+        );
+        self.sources.push(Source::new(
+            self.sequencer.stream(stream),
+            reader,
+            lateness.unwrap_or_default().into(),
+        ));
     }
 
     /// Reports that are due when an input turns out to be faulty are still made.
@@ -137,15 +164,28 @@ impl Driver<'_> {
         merged.and(delivered)?;
 
         let Courier { messages, purpose, summary, unmatched, .. } = self.courier;
-        let ignored = self.sources.iter().filter(|source| source.reader.ignored() > 0).map(|Source { reader, .. }| {
-            format!("{}: {} default-graph statements belong to no event, and were left out", reader.name(), reader.ignored())
+        let ignored = self.sources.iter().filter(|source| source.reader.ignored() > 0).map(
+            |Source { reader, .. }| {
+                format!(
+                    "{}: {} default-graph statements belong to no event, and were left out",
+                    reader.name(),
+                    reader.ignored()
+                )
+            },
+        );
+        let late = (summary.late > 0).then(|| {
+            format!("{} events came late, and are missing from any reports made before them", summary.late)
         });
-        let late = (summary.late > 0).then(|| format!("{} events came late, and are missing from any reports made before them", summary.late));
-        let warnings = ignored.chain(late).chain(unmatched.warnings(has_streams)).map(|warning| Output::Notice(Notice::Warning(warning)));
+        let warnings = ignored
+            .chain(late)
+            .chain(unmatched.warnings(has_streams))
+            .map(|warning| Output::Notice(Notice::Warning(warning)));
         let _ = messages.send(Message::Outputs(warnings.collect()));
 
         let explained = self.sequencer.standing().filter(|_| purpose == Purpose::Explain);
-        let explanations: Vec<_> = explained.map(|(_, standing)| standing.explain(has_streams || standing.query.windows().is_empty())).collect();
+        let explanations: Vec<_> = explained
+            .map(|(_, standing)| standing.explain(has_streams || standing.query.windows().is_empty()))
+            .collect();
         Ok((summary, explanations.join("\n")))
     }
 
@@ -157,7 +197,9 @@ impl Driver<'_> {
     /// Always goes on with the input that is furthest behind, so that the order of everything
     /// follows from the inputs alone.
     fn merge(&mut self) -> Result<(), Error> {
-        while let Some(behind) = (0..self.sources.len()).min_by_key(|source| self.sources[*source].watermark()) {
+        while let Some(behind) =
+            (0..self.sources.len()).min_by_key(|source| self.sources[*source].watermark())
+        {
             self.keep_pace(self.sources[behind].watermark())?;
             self.advance_to(self.sources[behind].watermark())?;
             if self.watermark == END {
@@ -188,8 +230,16 @@ impl Driver<'_> {
         if self.sequencer.push(source.stream, event) {
             self.courier.summary.late += 1;
             if let Some(event) = described.filter(|_| self.options.lateness.is_none()) {
-                let cause = format!("{event} is too late for a report that has been written; use --lateness to wait for such events, or --sort");
-                return Err(DataError { file: source.reader.name().into(), line: Some(line), column: None, cause }.into());
+                let cause = format!(
+                    "{event} is too late for a report that has been written; use --lateness to wait for such events, or --sort"
+                );
+                return Err(DataError {
+                    file: source.reader.name().into(),
+                    line: Some(line),
+                    column: None,
+                    cause,
+                }
+                .into());
             }
         }
         self.sequencer.advance(&mut |delivery| self.courier.take(delivery))?;
@@ -207,7 +257,9 @@ impl Driver<'_> {
 
     /// Waits until the wall clock has caught up with `watermark`, reporting the closes on the way.
     fn keep_pace(&mut self, watermark: Timestamp) -> Result<(), Error> {
-        let Some(speed) = self.options.speed.filter(|_| START < watermark && watermark < END) else { return Ok(()) };
+        let Some(speed) = self.options.speed.filter(|_| START < watermark && watermark < END) else {
+            return Ok(());
+        };
         let (began, first) = *self.origin.get_or_insert_with(|| (Instant::now(), watermark));
         loop {
             let now = first + Span::from_micros((began.elapsed().as_secs_f64() * speed * 1e6) as i64);
@@ -216,7 +268,9 @@ impl Driver<'_> {
             }
             self.advance_to(now)?;
             self.deliver()?;
-            thread::sleep(Duration::from_secs_f64((Duration::from(watermark - now).as_secs_f64() / speed).min(PACE.as_secs_f64())));
+            thread::sleep(Duration::from_secs_f64(
+                (Duration::from(watermark - now).as_secs_f64() / speed).min(PACE.as_secs_f64()),
+            ));
         }
     }
 }

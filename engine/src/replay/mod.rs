@@ -41,7 +41,15 @@ pub struct ReplayOptions {
 impl Default for ReplayOptions {
     fn default() -> Self {
         let parsers = ReadOptions::default().threads;
-        Self { workers: 1, parsers, time_property: None, sort: false, drain: false, lateness: None, speed: None }
+        Self {
+            workers: 1,
+            parsers,
+            time_property: None,
+            sort: false,
+            drain: false,
+            lateness: None,
+            speed: None,
+        }
     }
 }
 
@@ -144,30 +152,47 @@ impl Replay {
     fn check_streams(&self) -> Result<(), Error> {
         check_network(&self.queries)?;
         let is_supplied = |stream: &str| self.streams.iter().any(|(name, _)| name == stream);
-        let producer = |stream: &str| self.queries.iter().find(|query| query.name() == stream && query.heading().form == Form::Graph);
+        let producer = |stream: &str| {
+            self.queries.iter().find(|query| query.name() == stream && query.heading().form == Form::Graph)
+        };
         for query in &self.queries {
             for stream in query.windows().iter().map(|window| window.stream.as_str()) {
                 let (message, advice) = match (is_supplied(stream), producer(stream)) {
                     (false, None) => ("has no data", format!("supply it with --stream '{stream}=FILE'")),
-                    (true, Some(_)) => ("is both an input and a query's output", "give the query another name".into()),
+                    (true, Some(_)) => {
+                        ("is both an input and a query's output", "give the query another name".into())
+                    }
                     _ => continue,
                 };
                 let mut supplied: Vec<_> = self.streams.iter().map(|(name, _)| format!("<{name}>")).collect();
                 supplied.dedup();
-                let others = if supplied.is_empty() || is_supplied(stream) { String::new() } else { format!("; there is data for {}", supplied.join(", ")) };
-                return Err(query.error_at(stream, format!("stream <{stream}> {message}{others}"), advice).into());
+                let others = if supplied.is_empty() || is_supplied(stream) {
+                    String::new()
+                } else {
+                    format!("; there is data for {}", supplied.join(", "))
+                };
+                return Err(query
+                    .error_at(stream, format!("stream <{stream}> {message}{others}"), advice)
+                    .into());
             }
         }
         Ok(())
     }
 
-    fn drive(self, purpose: Purpose, mut sink: impl FnMut(Output) -> io::Result<()>) -> Result<(Summary, String), Error> {
+    fn drive(
+        self,
+        purpose: Purpose,
+        mut sink: impl FnMut(Output) -> io::Result<()>,
+    ) -> Result<(Summary, String), Error> {
         let (messages, inbox) = bounded(4);
         // The thread is not joined: it may be waiting on a pipe, or freeing what nobody needs to wait for.
         spawn("replay", move || driver::drive(self, purpose, &messages))?;
         loop {
             match inbox.recv().map_err(|_| Error::Stopped)? {
-                Message::Outputs(outputs) => outputs.into_iter().chain(inbox.is_empty().then_some(Output::Pause)).try_for_each(&mut sink)?,
+                Message::Outputs(outputs) => outputs
+                    .into_iter()
+                    .chain(inbox.is_empty().then_some(Output::Pause))
+                    .try_for_each(&mut sink)?,
                 Message::Done(result) => return sink(Output::Pause).map_err(Error::from).and(result),
             }
         }

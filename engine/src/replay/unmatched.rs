@@ -23,15 +23,32 @@ impl Unmatched {
         let mut suspects = Vec::new();
         for (id, standing) in sequencer.standing() {
             let (query, blueprint) = (&standing.query, &standing.build.blueprint);
-            for pattern in blueprint.plan.patterns().filter(|pattern| !pattern.stored && !blueprint.sources.derives(&pattern.atom)) {
-                let Some(predicate) = pattern.atom[1].constant().filter(|predicate| predicate.is_iri()) else { continue };
+            for pattern in blueprint
+                .plan
+                .patterns()
+                .filter(|pattern| !pattern.stored && !blueprint.sources.derives(&pattern.atom))
+            {
+                let Some(predicate) = pattern.atom[1].constant().filter(|predicate| predicate.is_iri())
+                else {
+                    continue;
+                };
                 if !pattern.windows.iter().all(|window| is_recorded(&query.windows()[*window].stream)) {
                     continue;
                 }
                 let (name, text) = (query.name(), blueprint.plan.describe(&pattern.atom));
                 let object = pattern.atom[2].constant().cloned();
-                let is_static = blueprint.stored.default.read().try_scan([None, Some(predicate), object.as_ref()], |_, _| std::ops::ControlFlow::Break(())).is_break();
-                let hint = format!("the static data has {}, but a WINDOW block sees only events", abbreviate(predicate, &query.heading().prefixes));
+                let is_static = blueprint
+                    .stored
+                    .default
+                    .read()
+                    .try_scan([None, Some(predicate), object.as_ref()], |_, _| {
+                        std::ops::ControlFlow::Break(())
+                    })
+                    .is_break();
+                let hint = format!(
+                    "the static data has {}, but a WINDOW block sees only events",
+                    abbreviate(predicate, &query.heading().prefixes)
+                );
                 suspects.push(Suspect {
                     query: id,
                     predicate: predicate.clone(),
@@ -58,6 +75,8 @@ impl Unmatched {
     }
 
     pub(super) fn warnings(self, has_seen_events: bool) -> impl Iterator<Item = String> {
-        self.0.into_iter().filter_map(move |suspect| if has_seen_events { Some(suspect.warning) } else { suspect.doubt })
+        self.0
+            .into_iter()
+            .filter_map(move |suspect| if has_seen_events { Some(suspect.warning) } else { suspect.doubt })
     }
 }

@@ -17,9 +17,17 @@ impl Replay {
     pub fn why(self, question: &Question, time: Option<Timestamp>) -> Result<Vec<Proof>, Error> {
         self.check_streams()?;
         let mut windows: Vec<&Window> = Vec::new();
-        for (query, window) in self.queries.iter().flat_map(|query| query.windows().iter().map(move |window| (query, window))) {
+        for (query, window) in
+            self.queries.iter().flat_map(|query| query.windows().iter().map(move |window| (query, window)))
+        {
             if !self.streams.iter().any(|(name, _)| *name == window.stream) {
-                return Err(query.error_at(&window.stream, "facts can be proved only in recorded streams", "record this query's output first").into());
+                return Err(query
+                    .error_at(
+                        &window.stream,
+                        "facts can be proved only in recorded streams",
+                        "record this query's output first",
+                    )
+                    .into());
             }
             windows.extend(Some(window).filter(|window| !windows.contains(window)));
         }
@@ -27,13 +35,29 @@ impl Replay {
         let mut recorded: Vec<(String, Vec<Arc<Event>>)> = Vec::new();
         let mut last = Timestamp::MIN;
         for (scope, (stream, input)) in (self.knowledge.inputs + 1..).zip(self.streams) {
-            let options = ReadOptions { time_property: self.options.time_property.clone(), sort: self.options.sort, scope, ..ReadOptions::default() };
-            let longest = windows.iter().filter(|window| window.stream == stream).map(|window| reach(window.extent)).max().unwrap_or(Span::ZERO);
-            let (mut reader, mut events) = (EventReader::new(input, &options), std::collections::VecDeque::new());
+            let options = ReadOptions {
+                time_property: self.options.time_property.clone(),
+                sort: self.options.sort,
+                scope,
+                ..ReadOptions::default()
+            };
+            let longest = windows
+                .iter()
+                .filter(|window| window.stream == stream)
+                .map(|window| reach(window.extent))
+                .max()
+                .unwrap_or(Span::ZERO);
+            let (mut reader, mut events) =
+                (EventReader::new(input, &options), std::collections::VecDeque::new());
             while let Some(batch) = reader.next_batch()? {
-                for (event, _) in batch.events.into_iter().filter(|(event, _)| time.is_none_or(|time| event.time <= time)) {
+                for (event, _) in
+                    batch.events.into_iter().filter(|(event, _)| time.is_none_or(|time| event.time <= time))
+                {
                     last = last.max(event.time);
-                    while events.pop_front_if(|oldest: &mut Arc<Event>| oldest.time < event.time - longest).is_some() {}
+                    while events
+                        .pop_front_if(|oldest: &mut Arc<Event>| oldest.time < event.time - longest)
+                        .is_some()
+                    {}
                     events.push_back(Arc::new(event));
                 }
             }
@@ -45,7 +69,11 @@ impl Replay {
         let clocks: Vec<_> = windows.iter().map(|window| WindowClock::new(window.extent, false)).collect();
         let time = time.or(clocks.iter().map(|clock| clock.close_from(last)).max()).unwrap_or(last);
         for (window, mut clock) in windows.into_iter().zip(clocks) {
-            let mut events: Vec<_> = recorded.iter().filter(|(stream, _)| *stream == window.stream).flat_map(|(_, events)| events).collect();
+            let mut events: Vec<_> = recorded
+                .iter()
+                .filter(|(stream, _)| *stream == window.stream)
+                .flat_map(|(_, events)| events)
+                .collect();
             events.sort_by_key(|event| event.time);
             events.into_iter().for_each(|event| _ = clock.push(event, None));
             clock.count(time, None);
@@ -58,7 +86,9 @@ impl Replay {
 /// How long before the latest event another can be and still be in the window.
 fn reach(extent: Extent) -> Span {
     match extent {
-        Extent::Time { range: Some(range), step, .. } => Span::from_micros(range.micros() + step.unwrap_or_default().micros()),
+        Extent::Time { range: Some(range), step, .. } => {
+            Span::from_micros(range.micros() + step.unwrap_or_default().micros())
+        }
         Extent::Now => Span::ZERO,
         _ => Span::MAX,
     }

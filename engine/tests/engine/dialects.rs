@@ -13,19 +13,48 @@ fn run(text: &str) -> Vec<String> {
 #[test]
 fn one_question_in_three_dialects() {
     let whole = ["10: :x", "20: :x, :y", "30: :y, :z"];
-    assert_eq!(run("REGISTER RSTREAM :q AS SELECT ?r FROM NAMED WINDOW :w ON :stream [RANGE PT20S STEP PT10S] { WINDOW :w { ?s :v ?v } ?s :in ?r }"), whole);
-    assert_eq!(run("register query q as select ?r from stream :stream [range 20s step 10000ms] { ?s :v ?v . ?s :in ?r }"), whole);
+    assert_eq!(
+        run(
+            "REGISTER RSTREAM :q AS SELECT ?r FROM NAMED WINDOW :w ON :stream [RANGE PT20S STEP PT10S] { WINDOW :w { ?s :v ?v } ?s :in ?r }"
+        ),
+        whole
+    );
+    assert_eq!(
+        run(
+            "register query q as select ?r from stream :stream [range 20s step 10000ms] { ?s :v ?v . ?s :in ?r }"
+        ),
+        whole
+    );
     let new = ["10: :x", "20: :y", "30: :z"];
     assert_eq!(run("SELECT ?r { STREAM :stream [RANGE 20s SLIDE 10s] { ?s :v ?v } ?s :in ?r }"), new);
-    assert_eq!(run("REGISTER STREAM :q AS SELECT ISTREAM ?r FROM NAMED WINDOW :w ON STREAM :stream [RANGE PT20S STEP PT10S] { WINDOW ?any { ?s :v ?v } ?s :in ?r }"), new);
+    assert_eq!(
+        run(
+            "REGISTER STREAM :q AS SELECT ISTREAM ?r FROM NAMED WINDOW :w ON STREAM :stream [RANGE PT20S STEP PT10S] { WINDOW ?any { ?s :v ?v } ?s :in ?r }"
+        ),
+        new
+    );
 }
 
 #[test]
 fn c_sparql_has_periods_tumbling_windows_named_streams_and_aliases_in_having() {
-    assert_eq!(run("REGISTER QUERY q COMPUTED EVERY 15s AS SELECT (SUM(?v) AS ?n) FROM STREAM :stream [RANGE 20s] { ?s :v ?v }"), ["15: 3", "30: 6"]);
-    assert_eq!(run("SELECT (SUM(?v) AS ?n) FROM STREAM :stream [RANGE TRIPLES 2 TUMBLING] { ?s :v ?v }"), ["12: 3"]);
-    assert_eq!(run("SELECT ?g ?s FROM NAMED STREAM :stream [RANGE 30s TUMBLING] { GRAPH ?g { ?s :v 2 } }"), ["30: :stream :b"]);
-    assert_eq!(run("SELECT (SUM(?v) AS ?n) FROM STREAM :stream [RANGE 20s STEP 10s] { ?s :v ?v } HAVING (?n > 3)"), ["30: 6"]);
+    assert_eq!(
+        run(
+            "REGISTER QUERY q COMPUTED EVERY 15s AS SELECT (SUM(?v) AS ?n) FROM STREAM :stream [RANGE 20s] { ?s :v ?v }"
+        ),
+        ["15: 3", "30: 6"]
+    );
+    assert_eq!(
+        run("SELECT (SUM(?v) AS ?n) FROM STREAM :stream [RANGE TRIPLES 2 TUMBLING] { ?s :v ?v }"),
+        ["12: 3"]
+    );
+    assert_eq!(
+        run("SELECT ?g ?s FROM NAMED STREAM :stream [RANGE 30s TUMBLING] { GRAPH ?g { ?s :v 2 } }"),
+        ["30: :stream :b"]
+    );
+    assert_eq!(
+        run("SELECT (SUM(?v) AS ?n) FROM STREAM :stream [RANGE 20s STEP 10s] { ?s :v ?v } HAVING (?n > 3)"),
+        ["30: 6"]
+    );
 }
 
 #[test]
@@ -47,14 +76,18 @@ fn a_template_can_name_its_events() {
     let text = "REGISTER RSTREAM :q AS CONSTRUCT { GRAPH ?s { ?s :w ?v } ?s a :Copy . :q :saw ?v }
         FROM NAMED WINDOW :w ON :stream [RANGE PT10S STEP PT10S] { WINDOW :w { ?s :v 1, ?v } }";
     let events = Case::new(text, &READINGS).replay().reports().unwrap()[0].events();
-    let events: Vec<_> = events.iter().map(|event| (crate::support::show_term(&event.name), event.triples.len())).collect();
+    let events: Vec<_> =
+        events.iter().map(|event| (crate::support::show_term(&event.name), event.triples.len())).collect();
     assert_eq!(events, [(":a".into(), 2), (":q/1970-01-01T00:00:10Z".into(), 1)]);
 }
 
 #[test]
 fn errors_point_into_the_text_as_it_was_written() {
     let place = |text: &str| {
-        let error = Query::parse(&format!("PREFIX : <urn:>\nREGISTER RSTREAM :q AS SELECT * FROM NAMED WINDOW :w ON :s [RANGE PT1S]\n{text}")).unwrap_err();
+        let error = Query::parse(&format!(
+            "PREFIX : <urn:>\nREGISTER RSTREAM :q AS SELECT * FROM NAMED WINDOW :w ON :s [RANGE PT1S]\n{text}"
+        ))
+        .unwrap_err();
         (error.position(), error.message().to_owned())
     };
     assert_eq!(place("{ WINDOW :w { ?é :p ?b ?c } }"), ((3, 24), "syntax error at `?c`".into()));
@@ -78,14 +111,28 @@ fn what_is_not_supported_is_refused_by_name() {
 
 #[test]
 fn a_name_without_data_says_which_flag_supplies_it() {
-    assert_says(&Case::new("SELECT * FROM STREAM :other [NOW] { ?s ?p ?o }", &READINGS).error(), &["stream <:other> has no data", "query:2:22", "--stream"]);
-    assert_says(&Case::new("SELECT * FROM STREAM :stream [NOW] FROM :map { ?s ?p ?o }", &READINGS).error(), &["graph <:map> has no data", "--static"]);
+    assert_says(
+        &Case::new("SELECT * FROM STREAM :other [NOW] { ?s ?p ?o }", &READINGS).error(),
+        &["stream <:other> has no data", "query:2:22", "--stream"],
+    );
+    assert_says(
+        &Case::new("SELECT * FROM STREAM :stream [NOW] FROM :map { ?s ?p ?o }", &READINGS).error(),
+        &["graph <:map> has no data", "--static"],
+    );
 }
 
 #[test]
 fn patterns_that_cannot_match_are_warned_of() {
-    let notices = |pattern: &str| Case::new(&format!("SELECT ?s FROM NAMED WINDOW :w ON :stream [NOW] {{ {pattern} }}"), &READINGS).data(":a :in :x").notices().concat();
-    assert_says(&notices("WINDOW :w { ?s :v ?v ; :in ?room }"), &["`?s :in ?room` never matched", "static data has :in"]);
+    let notices = |pattern: &str| {
+        Case::new(&format!("SELECT ?s FROM NAMED WINDOW :w ON :stream [NOW] {{ {pattern} }}"), &READINGS)
+            .data(":a :in :x")
+            .notices()
+            .concat()
+    };
+    assert_says(
+        &notices("WINDOW :w { ?s :v ?v ; :in ?room }"),
+        &["`?s :in ?room` never matched", "static data has :in"],
+    );
     assert_says(&notices("?s :v ?v"), &["`?s :v ?v` can never match", "outside any window"]);
     assert_says(&notices("WINDOW :w { ?x :v ?v }"), &["?s is selected"]);
     assert_eq!(notices("WINDOW :w { ?s :v ?v } ?s :in ?room"), "");
@@ -95,8 +142,15 @@ fn patterns_that_cannot_match_are_warned_of() {
 fn the_order_in_which_patterns_are_written_does_not_change_the_plan() {
     let steps = |pattern: &str| {
         let text = format!("SELECT ?a ?b FROM NAMED WINDOW :w ON :stream [NOW] {{ {pattern} }}");
-        let plan = Case::default().query(&text).data(":s1 :in :r . :s2 :in :r . :r :of :b").replay().explain(|_| Ok(())).unwrap();
-        plan.lines().filter_map(|line| line.trim().strip_prefix('#')?.split(' ').nth(1).map(String::from)).collect::<Vec<_>>()
+        let plan = Case::default()
+            .query(&text)
+            .data(":s1 :in :r . :s2 :in :r . :r :of :b")
+            .replay()
+            .explain(|_| Ok(()))
+            .unwrap();
+        plan.lines()
+            .filter_map(|line| line.trim().strip_prefix('#')?.split(' ').nth(1).map(String::from))
+            .collect::<Vec<_>>()
     };
     let good = steps("WINDOW :w { ?a :by ?s } ?s :in ?r . ?r :of ?b");
     assert_eq!(good, ["Look", "Look", "Star"]);

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use tripletide::{Change, Engine, EngineOptions, Error, Event, Knowledge, Part, Pushed, QueryParser, Subscription, Term};
+use tripletide::{
+    Change, Engine, EngineOptions, Error, Event, Knowledge, Part, Pushed, QueryParser, Subscription, Term,
+};
 
 use crate::support::{PREFIXES, assert_says, events, ex, query, second, show, show_rows, triples, turtle};
 
@@ -16,7 +18,8 @@ fn ready(engine: &Engine, subscription: &Subscription) -> Vec<String> {
 }
 
 fn change(delete: &str, insert: &str) -> Change {
-    let [delete, insert] = [delete, insert].map(|text| triples(text).into_iter().map(|triple| (Part::Default, triple)).collect());
+    let [delete, insert] = [delete, insert]
+        .map(|text| triples(text).into_iter().map(|triple| (Part::Default, triple)).collect());
     Change { delete, insert, rules: None }
 }
 
@@ -28,7 +31,10 @@ fn a_window_is_reported_once_the_watermark_has_passed_its_close() {
     assert!(ready(&engine, &sums).is_empty());
     engine.advance("s", second(11)).unwrap();
     assert_eq!(ready(&engine, &sums), ["10: 3"]);
-    assert_eq!(engine.push("s", events(&[(9, ":c :v 4"), (21, ":d :v 8")])).unwrap(), Pushed { accepted: 2, late: 1 });
+    assert_eq!(
+        engine.push("s", events(&[(9, ":c :v 4"), (21, ":d :v 8")])).unwrap(),
+        Pushed { accepted: 2, late: 1 }
+    );
     assert_eq!(ready(&engine, &sums), ["20: 7"]);
     engine.finish().unwrap();
     assert_eq!(sums.map(|report| show(&report.unwrap())).collect::<Vec<_>>(), ["30: 8"]);
@@ -37,13 +43,18 @@ fn a_window_is_reported_once_the_watermark_has_passed_its_close() {
 
 #[test]
 fn queries_come_and_go_without_disturbing_others() {
-    let engine = Engine::with_options(Knowledge::new(), &EngineOptions { workers: 2, ..EngineOptions::default() }).unwrap();
+    let engine =
+        Engine::with_options(Knowledge::new(), &EngineOptions { workers: 2, ..EngineOptions::default() })
+            .unwrap();
     let (steady, brief) = (engine.register(&query(SUMS)).unwrap(), engine.register(&query(SUMS)).unwrap());
     engine.push("s", events(&[(1, ":a :v 1")])).unwrap();
     drop(brief);
     let later = engine.register(&query(SUMS)).unwrap();
     engine.push("s", events(&[(2, ":b :v 2"), (11, ":c :v 4")])).unwrap();
-    assert_eq!((ready(&engine, &steady), ready(&engine, &later)), (vec!["10: 3".into()], vec!["10: 2".into()]));
+    assert_eq!(
+        (ready(&engine, &steady), ready(&engine, &later)),
+        (vec!["10: 3".into()], vec!["10: 2".into()])
+    );
 }
 
 #[test]
@@ -58,7 +69,12 @@ fn read_blocks_until_one_event_matches() {
     thread::scope(|scope| {
         scope.spawn(|| {
             while !is_done.load(Ordering::Relaxed) {
-                engine.push("s", events(&[(1, ":x a :Fire"), (1, ":x :in :hall"), (1, ":y a :Fire ; :in :attic")])).unwrap();
+                engine
+                    .push(
+                        "s",
+                        events(&[(1, ":x a :Fire"), (1, ":x :in :hall"), (1, ":y a :Fire ; :in :attic")]),
+                    )
+                    .unwrap();
             }
         });
         let report = engine.read("s", &pattern, Duration::from_secs(600));
@@ -72,11 +88,18 @@ fn a_live_view_reports_the_rows_added_and_removed() {
     let mut knowledge = Knowledge::new();
     knowledge.load_data(turtle(":a :in :x . :b :in :x"), None).unwrap();
     let engine = Engine::start(knowledge).unwrap();
-    let view = engine.register(&query("SELECT ?room (COUNT(*) AS ?n) { ?s :in ?room } GROUP BY ?room")).unwrap();
+    let view =
+        engine.register(&query("SELECT ?room (COUNT(*) AS ?n) { ?s :in ?room } GROUP BY ?room")).unwrap();
     engine.update(change(":b :in :x", ":b :in :y")).unwrap();
     engine.update(change("", ":b :unrelated :y")).unwrap();
-    let reports = view.ready().map(Result::unwrap).map(|report| (show_rows(&report.rows), show_rows(&report.removed.unwrap())));
-    assert_eq!(reports.collect::<Vec<_>>(), [(":x 2".into(), String::new()), (":x 1, :y 1".into(), ":x 2".into())]);
+    let reports = view
+        .ready()
+        .map(Result::unwrap)
+        .map(|report| (show_rows(&report.rows), show_rows(&report.removed.unwrap())));
+    assert_eq!(
+        reports.collect::<Vec<_>>(),
+        [(":x 2".into(), String::new()), (":x 1, :y 1".into(), ":x 2".into())]
+    );
 }
 
 #[test]
@@ -96,7 +119,11 @@ fn the_next_report_after_a_change_is_what_a_fresh_start_would_give() {
 #[test]
 fn a_change_that_is_refused_changes_nothing() {
     let engine = Engine::start(Knowledge::new()).unwrap();
-    let paradox = QueryParser::new().parse_rules(&format!("{PREFIXES} CONSTRUCT {{ ?s a :A }} {{ ?s :v 1 FILTER NOT EXISTS {{ ?s a :A }} }}")).unwrap();
+    let paradox = QueryParser::new()
+        .parse_rules(&format!(
+            "{PREFIXES} CONSTRUCT {{ ?s a :A }} {{ ?s :v 1 FILTER NOT EXISTS {{ ?s a :A }} }}"
+        ))
+        .unwrap();
     let error = engine.update(Change { rules: Some(paradox), ..change("", ":a :v 1") }).unwrap_err();
     assert_says(&error.to_string(), &["stratified"]);
     assert!(engine.query(&query("ASK { ?s ?p ?o }")).unwrap().rows.is_empty());
@@ -106,8 +133,12 @@ fn a_change_that_is_refused_changes_nothing() {
 fn a_push_with_a_bad_event_is_refused_whole() {
     let engine = Engine::start(Knowledge::new()).unwrap();
     let sums = engine.register(&query(SUMS)).unwrap();
-    let bad = Event { name: ex("bad"), time: second(2), triples: vec![[Term::from(1), ex("v"), Term::from(1)]] };
-    assert_says(&engine.push("s", events(&[(1, ":a :v 1")]).into_iter().chain([bad])).unwrap_err().to_string(), &["not an RDF triple"]);
+    let bad =
+        Event { name: ex("bad"), time: second(2), triples: vec![[Term::from(1), ex("v"), Term::from(1)]] };
+    assert_says(
+        &engine.push("s", events(&[(1, ":a :v 1")]).into_iter().chain([bad])).unwrap_err().to_string(),
+        &["not an RDF triple"],
+    );
     engine.finish().unwrap();
     assert_eq!(sums.count(), 0);
 }
@@ -124,9 +155,15 @@ fn reports_that_nobody_takes_hold_up_events_rather_than_fill_the_memory() {
 
 #[test]
 fn a_function_that_panics_stops_the_engine_rather_than_hanging_it() {
-    let parser = QueryParser::new().with_stream("s", None).with_function("urn:f", |_| std::panic::resume_unwind(Box::new(())));
-    let engine = Engine::with_options(Knowledge::new(), &EngineOptions { workers: 2, ..EngineOptions::default() }).unwrap();
-    let mut doomed = engine.register(&parser.parse("SELECT ?v { ?s ?p ?v FILTER (?v = 1 || <urn:f>(?v)) }").unwrap()).unwrap();
+    let parser = QueryParser::new()
+        .with_stream("s", None)
+        .with_function("urn:f", |_| std::panic::resume_unwind(Box::new(())));
+    let engine =
+        Engine::with_options(Knowledge::new(), &EngineOptions { workers: 2, ..EngineOptions::default() })
+            .unwrap();
+    let mut doomed = engine
+        .register(&parser.parse("SELECT ?v { ?s ?p ?v FILTER (?v = 1 || <urn:f>(?v)) }").unwrap())
+        .unwrap();
     engine.push("s", events(&[(1, ":a :w 1"), (2, ":a :v 2")])).unwrap();
     assert!(doomed.any(|report| matches!(report, Err(Error::Stopped))));
 }

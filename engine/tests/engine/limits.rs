@@ -47,7 +47,19 @@ fn a_query_just_within_the_limits_is_answered() {
     assert_eq!(rows(&format!("SELECT * {{ {{ ?s :p ?o }} {} }}", "UNION { ?s :p ?o } ".repeat(500))), 501);
     assert_eq!(rows(&format!("ASK {{ FILTER ({} true) }}", "false || ".repeat(1900))), 1);
     assert_eq!(rows(&format!("ASK {{ FILTER (1 {} > 0) }}", "+ 1 ".repeat(250))), 1);
-    assert_eq!(rows(&format!("ASK {{ {} }}", (0..1900).map(|number| format!("BIND (1 AS ?v{number}) ")).collect::<String>())), 1);
-    assert_eq!(rows(&format!("ASK {{ FILTER ({} = 'b') }}", nested("REPLACE(SUBSTR(", "'a'", ", 1), 'a', 'b')", 60))), 1);
+    assert_eq!(
+        rows(&format!(
+            "ASK {{ {} }}",
+            (0..1900).map(|number| format!("BIND (1 AS ?v{number}) ")).collect::<String>()
+        )),
+        1
+    );
+    assert_eq!(
+        rows(&format!(
+            "ASK {{ FILTER ({} = 'b') }}",
+            nested("REPLACE(SUBSTR(", "'a'", ", 1), 'a', 'b')", 60)
+        )),
+        1
+    );
     assert_eq!(rows(&format!("SELECT * {{ VALUES (?a ?b) {{ {} }} }}", "(-1 :a) ".repeat(20_000))), 20_000);
 }

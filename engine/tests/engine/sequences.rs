@@ -12,7 +12,13 @@ const DOORS: [(i64, &str); 6] = [
 ];
 
 fn doors(selection: &str, operator: &str) -> Vec<String> {
-    Case::select(selection, "RANGE PT10S STEP PT10S", &format!("{{ ?door :opened ?opener }} {operator} {{ ?door :closed ?closer }}"), &DOORS).run()
+    Case::select(
+        selection,
+        "RANGE PT10S STEP PT10S",
+        &format!("{{ ?door :opened ?opener }} {operator} {{ ?door :closed ?closer }}"),
+        &DOORS,
+    )
+    .run()
 }
 
 #[test]
@@ -23,15 +29,28 @@ fn seq_wants_the_right_side_strictly_later_and_equals_at_the_same_time() {
 
 #[test]
 fn the_side_next_to_the_word_optional_may_be_missing() {
-    assert_eq!(doors("?door ?opener ?closer", "SEQOPTIONAL"), ["10: :back :bob -, :front :ann :ann, :side :cat -"]);
-    assert_eq!(doors("?door ?opener ?closer", "OPTIONALSEQ"), ["10: :back - :bob, :front :ann :ann, :side - :cat"]);
-    assert_eq!(doors("?door ?opener ?closer", "EQUALSOPTIONAL"), ["10: :back :bob -, :front :ann -, :side :cat :cat"]);
-    assert_eq!(doors("?door ?opener ?closer", "OPTIONALEQUALS"), ["10: :back - :bob, :front - :ann, :side :cat :cat"]);
+    assert_eq!(
+        doors("?door ?opener ?closer", "SEQOPTIONAL"),
+        ["10: :back :bob -, :front :ann :ann, :side :cat -"]
+    );
+    assert_eq!(
+        doors("?door ?opener ?closer", "OPTIONALSEQ"),
+        ["10: :back - :bob, :front :ann :ann, :side - :cat"]
+    );
+    assert_eq!(
+        doors("?door ?opener ?closer", "EQUALSOPTIONAL"),
+        ["10: :back :bob -, :front :ann -, :side :cat :cat"]
+    );
+    assert_eq!(
+        doors("?door ?opener ?closer", "OPTIONALEQUALS"),
+        ["10: :back - :bob, :front - :ann, :side :cat :cat"]
+    );
 }
 
 #[test]
 fn a_solution_has_the_interval_of_its_triples() {
-    let reports = doors("(getSTARTTIME() AS ?start) (getENDTIME() AS ?end) (getDURATION() AS ?length)", "SEQ");
+    let reports =
+        doors("(getSTARTTIME() AS ?start) (getENDTIME() AS ?end) (getDURATION() AS ?length)", "SEQ");
     assert_eq!(reports, ["10: 1970-01-01T00:00:01Z 1970-01-01T00:00:03Z PT2S"]);
     let rising = "{ ?s :v ?a } SEQ { ?s :v ?b } SEQ { ?s :v ?c } FILTER (?a < ?b && ?b < ?c && getDURATION() < 'PT5S'^^xsd:duration)";
     let events = [(1, ":s :v 1"), (2, ":s :v 5"), (3, ":s :v 2"), (4, ":s :v 3"), (9, ":s :v 7")];
@@ -40,7 +59,11 @@ fn a_solution_has_the_interval_of_its_triples() {
 
 #[test]
 fn a_triple_has_the_time_of_its_latest_event_and_a_derived_one_that_of_its_expiry() {
-    let time = |events| Case::select("(SECONDS(getENDTIME()) AS ?t)", "RANGE PT10S", ":a :p :c", events).ontology(":p a owl:TransitiveProperty").run();
+    let time = |events| {
+        Case::select("(SECONDS(getENDTIME()) AS ?t)", "RANGE PT10S", ":a :p :c", events)
+            .ontology(":p a owl:TransitiveProperty")
+            .run()
+    };
     assert_eq!(time(&[(1, ":a :p :c"), (4, ":a :p :c")]), ["1: 1", "4: 4"]);
     assert_eq!(time(&[(1, ":a :p :b"), (2, ":b :p :c"), (4, ":a :p :b")]), ["2: 1", "4: 2"]);
 }
@@ -57,8 +80,16 @@ fn an_absence_is_reported_when_its_time_is_up() {
 
 #[test]
 fn what_cannot_have_a_time_is_refused() {
-    let refused = |window: &str, pattern: &str| refusal(&format!("SELECT * FROM NAMED WINDOW :w ON :s [{window}] {{ {pattern} }}"));
-    assert_says(&refused("RANGE PT10S", "{ ?a :p ?b } SEQ { WINDOW :w { ?b :p ?c } }"), &["SEQ needs a pattern in a window"]);
+    let refused = |window: &str, pattern: &str| {
+        refusal(&format!("SELECT * FROM NAMED WINDOW :w ON :s [{window}] {{ {pattern} }}"))
+    };
+    assert_says(
+        &refused("RANGE PT10S", "{ ?a :p ?b } SEQ { WINDOW :w { ?b :p ?c } }"),
+        &["SEQ needs a pattern in a window"],
+    );
     assert_says(&refused("RANGE PT10S", "WINDOW :w { { ?a :p+ ?b } SEQ { ?b :p ?c } }"), &["path"]);
-    assert_says(&refused("RANGE PT2S", "WINDOW :w { { ?a :p ?b } NOT FOLLOWED BY { ?b :p ?c } WITHIN PT2S }"), &["WITHIN PT2S", "RANGE"]);
+    assert_says(
+        &refused("RANGE PT2S", "WINDOW :w { { ?a :p ?b } NOT FOLLOWED BY { ?b :p ?c } WITHIN PT2S }"),
+        &["WITHIN PT2S", "RANGE"],
+    );
 }

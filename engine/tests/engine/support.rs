@@ -1,7 +1,8 @@
 //! Streams, queries and reports as short text.
 
 use tripletide::{
-    Error, Event, EventReader, Input, Knowledge, Notice, Output, Query, QueryParser, ReadOptions, Replay, ReplayOptions, Report, Row, Term, Timestamp, Triple,
+    Error, Event, EventReader, Input, Knowledge, Notice, Output, Query, QueryParser, ReadOptions, Replay,
+    ReplayOptions, Report, Row, Term, Timestamp, Triple,
 };
 
 pub(crate) const EX: &str = "http://example.org/";
@@ -25,7 +26,9 @@ pub(crate) fn turtle(text: &str) -> Input {
 
 /// A stream in TriG, from each event's second and its triples. The events are `:e1`, `:e2` and so on.
 pub(crate) fn trig(events: &[(i64, &str)]) -> String {
-    let event = |(number, (second, triples)): (usize, &(i64, &str))| format!(":e{number} prov:generatedAtTime {} . :e{number} {{ {triples} }}\n", second * 1000);
+    let event = |(number, (second, triples)): (usize, &(i64, &str))| {
+        format!(":e{number} prov:generatedAtTime {} . :e{number} {{ {triples} }}\n", second * 1000)
+    };
     (1..).zip(events).map(event).collect()
 }
 
@@ -55,7 +58,10 @@ pub(crate) fn show_term(term: &Term) -> String {
 }
 
 pub(crate) fn show_rows(rows: &[Row]) -> String {
-    rows.iter().map(|row| row.iter().map(show_term).collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join(", ")
+    rows.iter()
+        .map(|row| row.iter().map(show_term).collect::<Vec<_>>().join(" "))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// `second: row, row`
@@ -80,7 +86,12 @@ impl Case {
 
     /// `SELECT selection` over `pattern` in one window.
     pub(crate) fn select(selection: &str, window: &str, pattern: &str, events: &[(i64, &str)]) -> Self {
-        Self::new(&format!("SELECT {selection} FROM NAMED WINDOW :w ON :stream [{window}] WHERE {{ WINDOW :w {{ {pattern} }} }}"), events)
+        Self::new(
+            &format!(
+                "SELECT {selection} FROM NAMED WINDOW :w ON :stream [{window}] WHERE {{ WINDOW :w {{ {pattern} }} }}"
+            ),
+            events,
+        )
     }
 
     pub(crate) fn query(self, text: &str) -> Self {
@@ -112,7 +123,12 @@ impl Case {
     }
 
     pub(crate) fn rules(mut self, text: &str) -> Self {
-        self.knowledge.add_rules(QueryParser::new().with_origin("rules", EX).parse_rules(&format!("{PREFIXES}{text}")).unwrap_or_else(|error| panic!("{error}")));
+        self.knowledge.add_rules(
+            QueryParser::new()
+                .with_origin("rules", EX)
+                .parse_rules(&format!("{PREFIXES}{text}"))
+                .unwrap_or_else(|error| panic!("{error}")),
+        );
         self
     }
 
@@ -122,7 +138,8 @@ impl Case {
     }
 
     pub(crate) fn replay(self) -> Replay {
-        let replay = self.queries.into_iter().fold(Replay::new(self.knowledge).options(self.options), Replay::query);
+        let replay =
+            self.queries.into_iter().fold(Replay::new(self.knowledge).options(self.options), Replay::query);
         self.streams.into_iter().fold(replay, |replay, (name, input)| replay.stream(name, input))
     }
 

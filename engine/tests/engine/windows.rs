@@ -36,7 +36,10 @@ fn windows_without_a_step() {
 fn count_windows_and_past_windows() {
     assert_eq!(sums("EVENTS 3 STEP 2", &READINGS).run(), ["10: 3", "35: 14"]);
     assert_eq!(sums("TRIPLES 2 STEP 2", &[(1, ":a :v 1, 2 ; :w 0"), (2, ":b :v 4")]).run(), ["1: 3", "2: 4"]);
-    assert_eq!(sums("FROM NOW-PT20S TO NOW-PT10S STEP PT10S", &READINGS).run(), ["10: 0", "20: 3", "30: 4", "40: 0"]);
+    assert_eq!(
+        sums("FROM NOW-PT20S TO NOW-PT10S STEP PT10S", &READINGS).run(),
+        ["10: 0", "20: 3", "30: 4", "40: 0"]
+    );
 }
 
 #[test]
@@ -52,20 +55,35 @@ fn a_report_has_the_bounds_of_each_window_at_its_latest_close() {
 #[test]
 fn centuries_without_anything_to_report_are_skipped() {
     let events = [(0, ":a :v 1"), (200_000_000_000, ":b :v 2")];
-    assert_eq!(Case::select("?s", "RANGE PT0.001S STEP PT0.001S", "?s :v ?v BIND (NOW() AS ?t) FILTER (BOUND(?t))", &events).run(), ["0: :a", "200000000000: :b"]);
+    assert_eq!(
+        Case::select(
+            "?s",
+            "RANGE PT0.001S STEP PT0.001S",
+            "?s :v ?v BIND (NOW() AS ?t) FILTER (BOUND(?t))",
+            &events
+        )
+        .run(),
+        ["0: :a", "200000000000: :b"]
+    );
     assert_eq!(Case::select("?s", "ALL STEP PT0.001S", "?s :v 2", &events).run(), ["200000000000: :b"]);
 }
 
 #[test]
 fn now_is_the_time_of_the_report() {
-    let reports = Case::select("(SECONDS(NOW()) AS ?t)", "RANGE PT20S STEP PT10S", "?s :v 1", &READINGS).run();
+    let reports =
+        Case::select("(SECONDS(NOW()) AS ?t)", "RANGE PT20S STEP PT10S", "?s :v 1", &READINGS).run();
     assert_eq!(reports, ["10: 10", "20: 20"]);
 }
 
 #[test]
 fn random_values_last_as_long_as_their_row_and_repeat_from_run_to_run() {
     let run = |workers| {
-        let mut case = Case::select("?s (UUID() AS ?id) (RAND() AS ?r) (BNODE() AS ?b)", "RANGE PT20S STEP PT10S", "?s :v ?v", &READINGS);
+        let mut case = Case::select(
+            "?s (UUID() AS ?id) (RAND() AS ?r) (BNODE() AS ?b)",
+            "RANGE PT20S STEP PT10S",
+            "?s :v ?v",
+            &READINGS,
+        );
         case.options.workers = workers;
         case.replay().reports().unwrap()
     };
@@ -78,20 +96,44 @@ fn random_values_last_as_long_as_their_row_and_repeat_from_run_to_run() {
 #[test]
 fn graph_blocks_match_within_one_event() {
     let events = [(1, ":a :v 1"), (2, ":a :unit :kg"), (3, ":a :v 2 ; :unit :g")];
-    let within_one = Case::select("?e (timestamp(?e) AS ?t) ?v ?u", "RANGE PT10S STEP PT10S", "GRAPH ?e { ?s :v ?v OPTIONAL { ?s :unit ?u } }", &events);
+    let within_one = Case::select(
+        "?e (timestamp(?e) AS ?t) ?v ?u",
+        "RANGE PT10S STEP PT10S",
+        "GRAPH ?e { ?s :v ?v OPTIONAL { ?s :unit ?u } }",
+        &events,
+    );
     assert_eq!(within_one.run(), ["10: :e1 1970-01-01T00:00:01Z 1 -, :e3 1970-01-01T00:00:03Z 2 :g"]);
-    let counted = Case::select("?e ?n", "RANGE PT10S STEP PT10S", "GRAPH ?e { SELECT (COUNT(*) AS ?n) { ?s :v ?v } }", &events);
+    let counted = Case::select(
+        "?e ?n",
+        "RANGE PT10S STEP PT10S",
+        "GRAPH ?e { SELECT (COUNT(*) AS ?n) { ?s :v ?v } }",
+        &events,
+    );
     assert_eq!(counted.run(), ["10: :e1 1, :e2 0, :e3 1"]);
-    let from_afar = Case::select("(timestamp(?e) AS ?t)", "RANGE PT10S STEP PT10S", "{ SELECT ?e { GRAPH ?e { ?s :v 2 } } }", &events);
+    let from_afar = Case::select(
+        "(timestamp(?e) AS ?t)",
+        "RANGE PT10S STEP PT10S",
+        "{ SELECT ?e { GRAPH ?e { ?s :v 2 } } }",
+        &events,
+    );
     assert_eq!(from_afar.run(), ["10: 1970-01-01T00:00:03Z"]);
 }
 
 #[test]
 fn plain_sparql_reads_a_window_or_each_event_together_with_the_static_data() {
     let run = |window: Option<&str>| {
-        let parser = QueryParser::new().with_stream(format!("{EX}stream"), window.map(|window| window.parse().unwrap()));
-        let query = parser.parse(&format!("{PREFIXES} SELECT ?room (SUM(?v) AS ?sum) {{ ?s :v ?v ; :in ?room }} GROUP BY ?room")).unwrap();
-        Case::default().parsed(query).stream("stream", &[(1, ":a :v 1"), (1, ":b :v 2"), (2, ":c :v 4")]).data(":a :in :r . :b :in :r").run()
+        let parser = QueryParser::new()
+            .with_stream(format!("{EX}stream"), window.map(|window| window.parse().unwrap()));
+        let query = parser
+            .parse(&format!(
+                "{PREFIXES} SELECT ?room (SUM(?v) AS ?sum) {{ ?s :v ?v ; :in ?room }} GROUP BY ?room"
+            ))
+            .unwrap();
+        Case::default()
+            .parsed(query)
+            .stream("stream", &[(1, ":a :v 1"), (1, ":b :v 2"), (2, ":c :v 4")])
+            .data(":a :in :r . :b :in :r")
+            .run()
     };
     assert_eq!(run(Some("RANGE PT10S STEP PT10S")), ["10: :r 3"]);
     assert_eq!(run(None), ["1: :r 1", "1: :r 2"]);
@@ -101,18 +143,34 @@ fn plain_sparql_reads_a_window_or_each_event_together_with_the_static_data() {
 fn queries_read_the_output_of_others() {
     let large = "REGISTER ISTREAM :large AS CONSTRUCT { ?s :large ?v } FROM NAMED WINDOW :w ON :stream [RANGE PT20S STEP PT10S] { WINDOW :w { ?s :v ?v FILTER (?v > 1) } }";
     let total = "REGISTER RSTREAM :total AS SELECT (SUM(?v) AS ?sum) FROM NAMED WINDOW :w ON :large [RANGE PT20S STEP PT20S] { WINDOW :w { ?s :large ?v } }";
-    assert_eq!(Case::new(total, &READINGS).query(large).run(), ["10: :b :large 2", "20: :c :large 4", "20: 6", "40: :d :large 8", "40: 8"]);
+    assert_eq!(
+        Case::new(total, &READINGS).query(large).run(),
+        ["10: :b :large 2", "20: :c :large 4", "20: 6", "40: :d :large 8", "40: 8"]
+    );
 }
 
 #[test]
 fn a_cycle_of_queries_is_refused_with_its_path() {
-    let relay = |name, source| format!("REGISTER RSTREAM {name} AS CONSTRUCT {{ ?s :v 1 }} FROM NAMED WINDOW :w ON {source} [NOW] {{ WINDOW :w {{ ?s :v 1 }} }}");
-    assert_says(&Case::default().query(&relay(":x", ":y")).query(&relay(":y", ":z")).query(&relay(":z", ":x")).error(), &["cycle: :x reads :y reads :z reads :x"]);
+    let relay = |name, source| {
+        format!(
+            "REGISTER RSTREAM {name} AS CONSTRUCT {{ ?s :v 1 }} FROM NAMED WINDOW :w ON {source} [NOW] {{ WINDOW :w {{ ?s :v 1 }} }}"
+        )
+    };
+    assert_says(
+        &Case::default()
+            .query(&relay(":x", ":y"))
+            .query(&relay(":y", ":z"))
+            .query(&relay(":z", ":x"))
+            .error(),
+        &["cycle: :x reads :y reads :z reads :x"],
+    );
 }
 
 fn piped(events: &[(i64, &str)]) -> Case {
     let query = "SELECT (SUM(?v) AS ?sum) FROM NAMED WINDOW :w ON :stream [RANGE PT20S STEP PT10S] { WINDOW :w { ?s :v ?v } }";
-    Case::default().query(query).input("stream", Input::pipe("stdin", Cursor::new(format!("{PREFIXES}{}", trig(events)))))
+    Case::default()
+        .query(query)
+        .input("stream", Input::pipe("stdin", Cursor::new(format!("{PREFIXES}{}", trig(events)))))
 }
 
 #[test]

@@ -30,7 +30,9 @@ impl Accumulator {
             Aggregator::Rows | Aggregator::Count => State::Count(0),
             Aggregator::Sum | Aggregator::Average => State::Sum(Box::default()),
             Aggregator::Spread { .. } => State::Spread(Box::default()),
-            Aggregator::Min | Aggregator::Max | Aggregator::Sample | Aggregator::Concat(_) => State::Values(Multiset::default()),
+            Aggregator::Min | Aggregator::Max | Aggregator::Sample | Aggregator::Concat(_) => {
+                State::Values(Multiset::default())
+            }
             Aggregator::Percentile(_) => State::Ranks(Box::default()),
             Aggregator::First | Aggregator::Last => State::Timeline(Multiset::default()),
         };
@@ -38,20 +40,31 @@ impl Accumulator {
     }
 
     #[inline]
-    pub(super) fn update<'a>(&mut self, aggregator: &Aggregator, argument: impl Fn(usize) -> &'a Term, diff: isize) {
+    pub(super) fn update<'a>(
+        &mut self,
+        aggregator: &Aggregator,
+        argument: impl Fn(usize) -> &'a Term,
+        diff: isize,
+    ) {
         let ranked = |position| Ranked::from(argument(position).clone());
         match (&mut self.state, aggregator) {
             (State::Count(count), Aggregator::Rows) => *count += diff,
             (_, Aggregator::Count | Aggregator::Sample) if !argument(0).is_bound() => {}
-            (State::Timeline(values), _) if argument(1).is_bound() => values.update((ranked(1), ranked(0)), diff),
+            (State::Timeline(values), _) if argument(1).is_bound() => {
+                values.update((ranked(1), ranked(0)), diff)
+            }
             (State::Timeline(_), _) => self.errors += diff,
             _ if !argument(0).is_bound() => self.errors += diff,
             (State::Count(count), _) => *count += diff,
             (State::Sum(sum), _) => self.errors += if sum.update(argument(0), diff) { 0 } else { diff },
             (State::Values(_), Aggregator::Concat(_)) if argument(0).is_blank() => self.errors += diff,
             (State::Values(values), _) => values.update(ranked(0), diff),
-            (State::Spread(spread), _) if let Some(number) = argument(0).as_numeric() => spread.update(number.to_f64(), diff),
-            (State::Ranks(values), _) if argument(0).as_numeric().is_some() => values.update(ranked(0), diff, |_, _| {}),
+            (State::Spread(spread), _) if let Some(number) = argument(0).as_numeric() => {
+                spread.update(number.to_f64(), diff)
+            }
+            (State::Ranks(values), _) if argument(0).as_numeric().is_some() => {
+                values.update(ranked(0), diff, |_, _| {})
+            }
             (State::Spread(_) | State::Ranks(_), _) => self.errors += diff,
         }
     }
@@ -62,12 +75,16 @@ impl Accumulator {
             _ if self.errors > 0 => None,
             (State::Count(count), _) => Some((*count as i64).into()),
             (State::Sum(sum), _) => sum.result(matches!(aggregator, Aggregator::Average)),
-            (State::Spread(spread), Aggregator::Spread { root, population }) => {
-                spread.variance(*population).map(|variance| Numeric::Double(if *root { variance.sqrt() } else { variance }).into())
-            }
-            (State::Values(values), Aggregator::Concat(separator)) => {
-                Some(Term::string(&values.iter().map(|value| value.term().lexical()).collect::<Vec<_>>().join(separator.as_str())))
-            }
+            (State::Spread(spread), Aggregator::Spread { root, population }) => spread
+                .variance(*population)
+                .map(|variance| Numeric::Double(if *root { variance.sqrt() } else { variance }).into()),
+            (State::Values(values), Aggregator::Concat(separator)) => Some(Term::string(
+                &values
+                    .iter()
+                    .map(|value| value.term().lexical())
+                    .collect::<Vec<_>>()
+                    .join(separator.as_str()),
+            )),
             (State::Values(values), Aggregator::Max) => term(values.last()),
             (State::Values(values), _) => term(values.first()),
             (State::Ranks(values), Aggregator::Percentile(fraction)) => percentile(values, fraction),

@@ -24,8 +24,10 @@ impl FloatingSum {
         if !value.is_finite() {
             return self.others[if value.is_nan() { 0 } else { 1 + usize::from(value < 0.0) }] += times;
         }
-        let (exponent, fraction) = ((value.abs().to_bits() >> 52) as usize, value.to_bits() & ((1 << 52) - 1));
-        let (shift, significand) = if exponent == 0 { (0, fraction) } else { (exponent - 1, fraction | 1 << 52) };
+        let (exponent, fraction) =
+            ((value.abs().to_bits() >> 52) as usize, value.to_bits() & ((1 << 52) - 1));
+        let (shift, significand) =
+            if exponent == 0 { (0, fraction) } else { (exponent - 1, fraction | 1 << 52) };
         let shifted = i128::from(significand) << (shift % DIGIT_BITS);
         let times = if value < 0.0 { -times } else { times } as i128;
         for (position, digit) in self.digits[shift / DIGIT_BITS..][..3].iter_mut().enumerate() {
@@ -62,7 +64,10 @@ impl FloatingSum {
             sum as u32
         });
         let lowest = digits.iter().rposition(|digit| *digit != 0).unwrap_or(0).saturating_sub(3);
-        let leading = digits[lowest..][..4].iter().rev().fold(0, |leading, digit| leading << DIGIT_BITS | u128::from(*digit));
+        let leading = digits[lowest..][..4]
+            .iter()
+            .rev()
+            .fold(0, |leading, digit| leading << DIGIT_BITS | u128::from(*digit));
         // The last bit is far below those that are kept, and stands for all that is cut off.
         let rounded = (leading | u128::from(digits[..lowest].iter().any(|digit| *digit != 0))) as f64;
         // The scale is applied in two halves, each of which is a normal double.
@@ -85,11 +90,24 @@ mod tests {
     /// The sum of two doubles is correctly rounded by the processor.
     #[test]
     fn any_two_doubles_add_as_in_hardware_and_a_third_leaves_no_trace() {
-        let edges = [0.0, 5e-324, f64::MIN_POSITIVE, 0.1, 1.0, 1.0 + f64::EPSILON, f64::EPSILON / 2.0, 3e17, 1e300, f64::MAX];
+        let edges = [
+            0.0,
+            5e-324,
+            f64::MIN_POSITIVE,
+            0.1,
+            1.0,
+            1.0 + f64::EPSILON,
+            f64::EPSILON / 2.0,
+            3e17,
+            1e300,
+            f64::MAX,
+        ];
         let values: Vec<_> = edges.iter().flat_map(|value| [*value, -value, value / 3.0]).collect();
         for (a, b) in values.iter().flat_map(|a| values.iter().map(move |b| (*a, *b))) {
             let mut sum = FloatingSum::default();
-            [(a, 1), (-7e200, 3), (-7e200, -3)].into_iter().for_each(|(value, times)| sum.update(value, times));
+            [(a, 1), (-7e200, 3), (-7e200, -3)]
+                .into_iter()
+                .for_each(|(value, times)| sum.update(value, times));
             assert_eq!(sum.total_with(b), a + b, "{a:e} + {b:e}");
         }
     }

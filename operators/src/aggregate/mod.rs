@@ -41,14 +41,19 @@ impl Aggregation {
     /// Gives the operator, and the layout of the rows that it takes.
     pub(crate) fn new(key: &[Var], aggregates: &[(Var, Aggregate)], output: &[Var]) -> (Self, Vec<Var>) {
         let mut input = Layout::starting_with(key);
-        let results: Vec<_> = key.iter().copied().chain(aggregates.iter().map(|(variable, _)| *variable)).collect();
+        let results: Vec<_> =
+            key.iter().copied().chain(aggregates.iter().map(|(variable, _)| *variable)).collect();
         let aggregates = aggregates.iter().map(|(_, aggregate)| Aggregate {
             aggregator: aggregate.aggregator.clone(),
             arguments: input.places(&aggregate.arguments),
-            distinct: aggregate.distinct && !matches!(aggregate.aggregator, Aggregator::Min | Aggregator::Max | Aggregator::Sample),
+            distinct: aggregate.distinct
+                && !matches!(aggregate.aggregator, Aggregator::Min | Aggregator::Max | Aggregator::Sample),
         });
         let output = Layout::starting_with(&results).places(output);
-        (Self { groups: Groups::new(key.len()), aggregates: aggregates.collect(), output }, input.into_variables())
+        (
+            Self { groups: Groups::new(key.len()), aggregates: aggregates.collect(), output },
+            input.into_variables(),
+        )
     }
 }
 
@@ -56,8 +61,15 @@ impl Group {
     fn new(aggregates: &[Aggregate]) -> Self {
         Self {
             members: 0,
-            accumulators: aggregates.iter().map(|aggregate| Accumulator::new(&aggregate.aggregator)).collect(),
-            seen: aggregates.iter().filter(|aggregate| aggregate.distinct).map(|_| HashMap::default()).collect(),
+            accumulators: aggregates
+                .iter()
+                .map(|aggregate| Accumulator::new(&aggregate.aggregator))
+                .collect(),
+            seen: aggregates
+                .iter()
+                .filter(|aggregate| aggregate.distinct)
+                .map(|_| HashMap::default())
+                .collect(),
             reported: None,
         }
     }
@@ -65,10 +77,16 @@ impl Group {
     #[inline]
     fn update(&mut self, aggregates: &[Aggregate], row: &[Term], diff: isize) {
         let mut seen = self.seen.iter_mut();
-        for (Aggregate { aggregator, arguments, distinct }, accumulator) in aggregates.iter().zip(&mut self.accumulators) {
+        for (Aggregate { aggregator, arguments, distinct }, accumulator) in
+            aggregates.iter().zip(&mut self.accumulators)
+        {
             let mut diff = diff;
             if let Some(seen) = distinct.then(|| seen.next()).flatten() {
-                diff = count_once(seen, arguments.iter().map(|argument| row[argument.0].clone()).collect(), diff);
+                diff = count_once(
+                    seen,
+                    arguments.iter().map(|argument| row[argument.0].clone()).collect(),
+                    diff,
+                );
             }
             if diff != 0 {
                 accumulator.update(aggregator, |position| &row[arguments[position].0], diff);
@@ -78,7 +96,11 @@ impl Group {
 }
 
 /// Gives 1 if `arguments` are new, -1 if they are gone, and otherwise 0.
-fn count_once(seen: &mut HashMap<SmallVec<[Term; 1]>, isize>, arguments: SmallVec<[Term; 1]>, diff: isize) -> isize {
+fn count_once(
+    seen: &mut HashMap<SmallVec<[Term; 1]>, isize>,
+    arguments: SmallVec<[Term; 1]>,
+    diff: isize,
+) -> isize {
     use std::collections::hash_map::Entry;
     match seen.entry(arguments) {
         Entry::Vacant(entry) => entry.insert(diff).signum(),
@@ -102,11 +124,15 @@ impl Logic for Aggregation {
         self.groups.settle(|key, group| {
             let row = (group.members > 0).then(|| {
                 let accumulators = group.accumulators.iter_mut().zip(&self.aggregates);
-                let values: Row = accumulators.map(|(accumulator, aggregate)| accumulator.result(&aggregate.aggregator)).collect();
+                let values: Row = accumulators
+                    .map(|(accumulator, aggregate)| accumulator.result(&aggregate.aggregator))
+                    .collect();
                 row_of(&key.iter().chain(&values).collect::<Frame<'_>>(), &self.output)
             });
             if row != group.reported {
-                std::mem::replace(&mut group.reported, row.clone()).into_iter().for_each(|old| output.give(old, -1));
+                std::mem::replace(&mut group.reported, row.clone())
+                    .into_iter()
+                    .for_each(|old| output.give(old, -1));
                 row.into_iter().for_each(|new| output.give(new, 1));
             }
             group.members > 0

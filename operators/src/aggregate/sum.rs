@@ -26,7 +26,9 @@ impl Sum {
     /// Says whether the term can be summed.
     #[inline]
     pub(super) fn update(&mut self, term: &Term, diff: isize) -> bool {
-        let times = |value: i128| value.checked_mul(diff as i128).map_or_else(|| I256::from(value) * diff as i128, I256::from);
+        let times = |value: i128| {
+            value.checked_mul(diff as i128).map_or_else(|| I256::from(value) * diff as i128, I256::from)
+        };
         let (kind, number) = match term.as_numeric() {
             Some(number @ Numeric::Integer(_)) => (0, number),
             Some(number @ Numeric::Decimal(_)) => (DECIMAL, number),

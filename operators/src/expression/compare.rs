@@ -32,7 +32,11 @@ pub(super) fn equal(a: &Term, b: &Term, delegate: Option<&Delegate>) -> Option<b
 
 /// Compares anything but two numbers.
 pub(super) fn order(comparison: &Function, a: &Term, b: &Term, delegate: Option<&Delegate>) -> Option<bool> {
-    let instant = |term: &Term| term.xsd_type().filter(|name| *name == "dateTime").and_then(|_| term.lexical().parse::<DateTime>().ok());
+    let instant = |term: &Term| {
+        term.xsd_type()
+            .filter(|name| *name == "dateTime")
+            .and_then(|_| term.lexical().parse::<DateTime>().ok())
+    };
     let order = match (a.as_string(), b.as_string()) {
         _ if !a.is_literal() || !b.is_literal() => return None,
         (Some((a, ours)), Some((b, theirs))) if ours == theirs => Some(a.cmp(b)),

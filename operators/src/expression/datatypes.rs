@@ -5,11 +5,14 @@ use oxsdatatypes::{DateTime, TimezoneOffset};
 use tripletide_model::vocabulary::{RDF, XSD};
 use tripletide_model::{Numeric, Term};
 
-const STRING_TYPES: [&str; 7] = ["string", "normalizedString", "token", "language", "Name", "NCName", "NMTOKEN"];
-const OTHER_TYPES: [&str; 6] = ["boolean", "dateTime", "dateTimeStamp", "hexBinary", "base64Binary", "anyURI"];
+const STRING_TYPES: [&str; 7] =
+    ["string", "normalizedString", "token", "language", "Name", "NCName", "NMTOKEN"];
+const OTHER_TYPES: [&str; 6] =
+    ["boolean", "dateTime", "dateTimeStamp", "hexBinary", "base64Binary", "anyURI"];
 
 fn is_known(datatype: &str) -> bool {
-    let is_known_xsd = |name| STRING_TYPES.contains(&name) || OTHER_TYPES.contains(&name) || Numeric::is_type(name);
+    let is_known_xsd =
+        |name| STRING_TYPES.contains(&name) || OTHER_TYPES.contains(&name) || Numeric::is_type(name);
     datatype.strip_prefix(XSD).is_some_and(is_known_xsd)
         || matches!(datatype.strip_prefix(RDF), Some("langString" | "PlainLiteral" | "XMLLiteral"))
 }
@@ -41,14 +44,17 @@ pub(super) fn canonical(term: &Term) -> Option<Term> {
         ("base64Binary", _) => {
             let digits = text.replace(char::is_whitespace, "");
             let is_digit = |digit: char| digit.is_ascii_alphanumeric() || "+/".contains(digit);
-            (digits.len() % 4 == 0 && digits.trim_end_matches('=').chars().all(is_digit)).then(|| Term::literal(&digits, datatype))
+            (digits.len() % 4 == 0 && digits.trim_end_matches('=').chars().all(is_digit))
+                .then(|| Term::literal(&digits, datatype))
         }
         ("anyURI", _) => oxiri::IriRef::parse(&*text).is_ok().then(|| term.clone()),
         (name, _) if STRING_TYPES.contains(&name) => is_string_of(name, &text).then(|| Term::string(&text)),
         _ if datatype == rdf::XML_LITERAL.as_str() => is_xml(&text).then(|| term.clone()),
         _ if datatype.strip_prefix(RDF) == Some("PlainLiteral") => match text.rsplit_once('@')? {
             (text, "") => Some(Term::string(text)),
-            (text, tag) => is_string_of("language", tag).then(|| Term::tagged(text, &tag.to_ascii_lowercase())),
+            (text, tag) => {
+                is_string_of("language", tag).then(|| Term::tagged(text, &tag.to_ascii_lowercase()))
+            }
         },
         _ => None,
     }
@@ -63,9 +69,13 @@ pub(super) fn contains(datatype: &str, term: &Term) -> Option<bool> {
     let Some(value) = canonical(term) else { return Some(false) };
     let text = value.lexical();
     Some(match (datatype.strip_prefix(XSD).unwrap_or(datatype), value.as_numeric()) {
-        ("double" | "float", _) | (_, Some(Numeric::Float(_) | Numeric::Double(_))) => value.datatype() == Some(datatype),
+        ("double" | "float", _) | (_, Some(Numeric::Float(_) | Numeric::Double(_))) => {
+            value.datatype() == Some(datatype)
+        }
         (_, Some(_)) => Term::literal(&text, datatype).as_numeric().is_some(),
-        (name, _) if STRING_TYPES.contains(&name) => value.xsd_type() == Some("string") && is_string_of(name, &text),
+        (name, _) if STRING_TYPES.contains(&name) => {
+            value.xsd_type() == Some("string") && is_string_of(name, &text)
+        }
         ("dateTimeStamp", _) => value.xsd_type() == Some("dateTime") && text.ends_with('Z'),
         _ if datatype.strip_prefix(RDF) == Some("PlainLiteral") => value.as_string().is_some(),
         _ => value.datatype() == Some(datatype),

@@ -15,14 +15,18 @@ pub(super) fn call(function: &Function, terms: &[&Term], delegate: Option<&Deleg
     };
     match (function, terms) {
         (Function::Library(function), _) if let Some(result) = common(function, terms) => result,
-        (Function::Negate, [term]) if let Some(number) = term.as_numeric() => number.checked_neg().map(Term::from),
+        (Function::Negate, [term]) if let Some(number) = term.as_numeric() => {
+            number.checked_neg().map(Term::from)
+        }
         (Function::Custom(custom), _) => {
-            (custom.call)(&terms.iter().filter_map(|term| term.to_oxrdf()).collect::<Vec<_>>()).map(Term::from)
+            (custom.call)(&terms.iter().filter_map(|term| term.to_oxrdf()).collect::<Vec<_>>())
+                .map(Term::from)
         }
         (Function::Iri(_), [term]) if term.is_iri() => Some((*term).clone()),
         (Function::Iri(base), [term]) => Some(Term::iri(&base.resolve(simple_string(term)?).ok()?)),
         (Function::IntegerCast(datatype), _) => {
-            Some(Term::literal(&delegate?.call(terms)?.lexical(), datatype)).filter(|cast| cast.as_numeric().is_some())
+            Some(Term::literal(&delegate?.call(terms)?.lexical(), datatype))
+                .filter(|cast| cast.as_numeric().is_some())
         }
         (Function::Instant, [time]) => Some(Timestamp::from_micros(micros(time)?).into()),
         (Function::Duration, [span]) => Some(Span::from_micros(micros(span)?).into()),
@@ -31,7 +35,9 @@ pub(super) fn call(function: &Function, terms: &[&Term], delegate: Option<&Deleg
             micros => Numeric::Integer(micros.into()).checked_div(Numeric::Integer(1000))?.into(),
         }),
         (Function::Canonical, [term]) => datatypes::canonical(term),
-        (Function::InDatatype, [term, datatype]) => datatypes::contains(datatype.as_iri()?, term).map(Term::from),
+        (Function::InDatatype, [term, datatype]) => {
+            datatypes::contains(datatype.as_iri()?, term).map(Term::from)
+        }
         _ => delegate?.call(terms),
     }
 }
@@ -50,13 +56,18 @@ fn common(function: &Sparql, terms: &[&Term]) -> Option<Option<Term>> {
         let ((text, ours), (part, theirs)) = (terms[0].as_string()?, terms[1].as_string()?);
         (theirs.is_none() || ours == theirs).then(|| test(text, part).into())
     };
-    let convert = |change: fn(&str) -> String| terms[0].as_string().map(|(text, language)| string_in(&change(text), language));
+    let convert = |change: fn(&str) -> String| {
+        terms[0].as_string().map(|(text, language)| string_in(&change(text), language))
+    };
     Some(match (function, terms) {
         (Sparql::Str, [term]) => (!term.is_blank()).then(|| Term::string(&term.lexical())),
         (Sparql::Datatype, [term]) => term.datatype().map(Term::iri),
-        (Sparql::Lang, [term]) => term.is_literal().then(|| Term::string(term.as_string().and_then(|(_, tag)| tag).unwrap_or(""))),
+        (Sparql::Lang, [term]) => {
+            term.is_literal().then(|| Term::string(term.as_string().and_then(|(_, tag)| tag).unwrap_or("")))
+        }
         (Sparql::StrDt, [text, datatype]) => {
-            let datatype = datatype.as_iri().filter(|datatype| *datatype != oxrdf::vocab::rdf::LANG_STRING.as_str());
+            let datatype =
+                datatype.as_iri().filter(|datatype| *datatype != oxrdf::vocab::rdf::LANG_STRING.as_str());
             simple_string(text).zip(datatype).map(|(text, datatype)| Term::literal(text, datatype))
         }
         (Sparql::IsIri, [term]) => Some(term.is_iri().into()),
@@ -69,12 +80,17 @@ fn common(function: &Sparql, terms: &[&Term]) -> Option<Option<Term>> {
         (Sparql::Contains, [_, _]) => search(|text, part| text.contains(part)),
         (Sparql::StrStarts, [_, _]) => search(|text, part| text.starts_with(part)),
         (Sparql::StrEnds, [_, _]) => search(|text, part| text.ends_with(part)),
-        (Sparql::Concat, _) => terms.iter().map(|term| term.as_string()).collect::<Option<Vec<_>>>().map(|parts| {
-            let language = parts.first().and_then(|(_, first)| first.filter(|_| parts.iter().all(|(_, other)| other == first)));
-            string_in(&parts.iter().map(|(text, _)| *text).collect::<String>(), language)
-        }),
+        (Sparql::Concat, _) => {
+            terms.iter().map(|term| term.as_string()).collect::<Option<Vec<_>>>().map(|parts| {
+                let language = parts
+                    .first()
+                    .and_then(|(_, first)| first.filter(|_| parts.iter().all(|(_, other)| other == first)));
+                string_in(&parts.iter().map(|(text, _)| *text).collect::<String>(), language)
+            })
+        }
         (Sparql::Abs, [term]) => term.as_numeric().and_then(|number| {
-            if number.to_f64().is_sign_negative() { number.checked_neg() } else { Some(number) }.map(Term::from)
+            if number.to_f64().is_sign_negative() { number.checked_neg() } else { Some(number) }
+                .map(Term::from)
         }),
         _ => return None,
     })

@@ -21,7 +21,9 @@ impl Delegate {
     pub(super) fn new(function: &Function, arguments: usize) -> Option<Self> {
         let parameter = |number: usize| Variable::new_unchecked(format!("p{number}"));
         let operand = |number| Box::new(Expression::Variable(parameter(number)));
-        let call = |function: Sparql| Expression::FunctionCall(function, (0..arguments).map(|number| *operand(number)).collect());
+        let call = |function: Sparql| {
+            Expression::FunctionCall(function, (0..arguments).map(|number| *operand(number)).collect())
+        };
         let expression = match function {
             Function::Equal | Function::In => Expression::Equal(operand(0), operand(1)),
             Function::Less => Expression::Less(operand(0), operand(1)),
@@ -40,7 +42,8 @@ impl Delegate {
     }
 
     pub(super) fn call(&self, arguments: &[&Term]) -> Option<Term> {
-        let values = self.parameters.iter().zip(arguments).filter_map(|(name, term)| Some((name, term.to_oxrdf()?)));
+        let values =
+            self.parameters.iter().zip(arguments).filter_map(|(name, term)| Some((name, term.to_oxrdf()?)));
         EVALUATOR.evaluate_expression(&self.expression, values).map(Term::from)
     }
 }

@@ -73,7 +73,9 @@ impl<'a> Value<'a> {
             (_, Some(number)) => Some(number.compare(Numeric::Integer(0)).is_some_and(Ordering::is_ne)),
             (Self::Term(term), _) => term.as_boolean().or_else(|| match term.as_string() {
                 Some((text, _)) => Some(!text.is_empty()),
-                None => term.xsd_type().filter(|name| *name == "boolean" || Numeric::is_type(name)).map(|_| false),
+                None => {
+                    term.xsd_type().filter(|name| *name == "boolean" || Numeric::is_type(name)).map(|_| false)
+                }
             }),
             (Self::Number(_), None) => None,
         }
@@ -139,14 +141,18 @@ impl Call {
             Function::And => decide(arguments.iter().map(truth), false).into(),
             Function::Or => decide(arguments.iter().map(truth), true).into(),
             Function::Not => truth(&arguments[0]).map(|truth| !truth).into(),
-            Function::If => truth(&arguments[0]).map_or(Value::ERROR, |truth| arguments[2 - usize::from(truth)].value(frame)),
+            Function::If => truth(&arguments[0])
+                .map_or(Value::ERROR, |truth| arguments[2 - usize::from(truth)].value(frame)),
             Function::Coalesce => {
                 let mut values = arguments.iter().map(|argument| argument.value(frame));
-                values.find(|value| !matches!(value, Value::Term(term) if !term.is_bound())).unwrap_or(Value::ERROR)
+                values
+                    .find(|value| !matches!(value, Value::Term(term) if !term.is_bound()))
+                    .unwrap_or(Value::ERROR)
             }
             Function::In => {
                 let needle = arguments[0].term(frame);
-                let equals = |other: &Evaluator| compare::equal(&needle, &other.term(frame), self.delegate.as_ref());
+                let equals =
+                    |other: &Evaluator| compare::equal(&needle, &other.term(frame), self.delegate.as_ref());
                 decide(arguments[1..].iter().map(equals), true).into()
             }
             Function::Plus => arguments[0].value(frame).number().map_or(Value::ERROR, Value::Number),
@@ -176,7 +182,10 @@ impl Call {
             Function::Subtract => a.checked_sub(b),
             Function::Multiply => a.checked_mul(b),
             Function::Divide => a.checked_div(b),
-            _ => return Some(a.compare(b).is_some_and(|order| compare::accepts(&self.function, order))).into(),
+            _ => {
+                return Some(a.compare(b).is_some_and(|order| compare::accepts(&self.function, order)))
+                    .into();
+            }
         };
         result.map_or(Value::ERROR, Value::Number)
     }
@@ -193,11 +202,14 @@ impl Call {
             _ if !terms.iter().all(|term| term.is_bound()) => None,
             (Function::SameTerm, [a, b]) => Some((a == b).into()),
             (Function::Equal, [a, b]) => compare::equal(a, b, delegate).map(Term::from),
-            (Function::Less | Function::LessOrEqual | Function::Greater | Function::GreaterOrEqual, [a, b]) => {
-                compare::order(&self.function, a, b, delegate).map(Term::from)
-            }
+            (
+                Function::Less | Function::LessOrEqual | Function::Greater | Function::GreaterOrEqual,
+                [a, b],
+            ) => compare::order(&self.function, a, b, delegate).map(Term::from),
             (Function::Multiply | Function::Divide, [a, b]) => durations::scale(&self.function, a, b),
-            (Function::Library(function @ (Sparql::Regex | Sparql::Replace)), _) => patterns::call(function, self.pattern.as_ref(), terms),
+            (Function::Library(function @ (Sparql::Regex | Sparql::Replace)), _) => {
+                patterns::call(function, self.pattern.as_ref(), terms)
+            }
             (function, _) => functions::call(function, terms, delegate),
         }
     }

@@ -19,14 +19,18 @@ impl Pattern {
         let Function::Library(function @ (Sparql::Regex | Sparql::Replace)) = function else { return None };
         match (&arguments[1], arguments.get(flags_position(function))) {
             (Expr::Constant(pattern), None) => Some(Self(compile(pattern, None))),
-            (Expr::Constant(pattern), Some(Expr::Constant(flags))) => Some(Self(compile(pattern, Some(flags)))),
+            (Expr::Constant(pattern), Some(Expr::Constant(flags))) => {
+                Some(Self(compile(pattern, Some(flags))))
+            }
             _ => None,
         }
     }
 }
 
 fn compile(pattern: &Term, flags: Option<&Term>) -> Option<Regex> {
-    let flags = flags.map_or(Some(""), simple_string).filter(|flags| flags.chars().all(|flag| "smixq".contains(flag)))?;
+    let flags = flags
+        .map_or(Some(""), simple_string)
+        .filter(|flags| flags.chars().all(|flag| "smixq".contains(flag)))?;
     let pattern = simple_string(pattern)?;
     RegexBuilder::new(&if flags.contains('q') { regex::escape(pattern) } else { pattern.into() })
         .dot_matches_new_line(flags.contains('s'))
@@ -50,7 +54,10 @@ pub(super) fn call(function: &Sparql, constant: Option<&Pattern>, terms: &[&Term
     if *function == Sparql::Regex {
         return Some(regex.is_match(text).into());
     }
-    Some(string_in(&regex.replace_all(text, replacement(simple_string(terms[2])?, regex.captures_len())?), language))
+    Some(string_in(
+        &regex.replace_all(text, replacement(simple_string(terms[2])?, regex.captures_len())?),
+        language,
+    ))
 }
 
 /// XPath's replacement string in the regex crate's notation, where `$1a` would name a group.
@@ -59,10 +66,17 @@ fn replacement(xpath: &str, groups: usize) -> Option<String> {
     let mut characters = xpath.chars().peekable();
     while let Some(character) = characters.next() {
         match character {
-            '\\' => converted.push_str(if characters.next_if(|next| matches!(next, '\\' | '$'))? == '$' { "$$" } else { "\\" }),
+            '\\' => converted.push_str(if characters.next_if(|next| matches!(next, '\\' | '$'))? == '$' {
+                "$$"
+            } else {
+                "\\"
+            }),
             '$' => {
                 let mut group = characters.next()?.to_digit(10)? as usize;
-                while let Some(longer) = characters.peek().and_then(|next| next.to_digit(10)).map(|digit| group * 10 + digit as usize)
+                while let Some(longer) = characters
+                    .peek()
+                    .and_then(|next| next.to_digit(10))
+                    .map(|digit| group * 10 + digit as usize)
                     && longer < groups
                 {
                     group = longer;

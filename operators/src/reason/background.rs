@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use tripletide_model::{Expiration, Graph, Term, Triple};
 use tripletide_queries::plan::{Slot, Var};
 use tripletide_queries::rules::{Entailment, Program, Rule, RuleSet, affects_schema};
 
+use super::census::Census;
 use super::compiled::Rules;
 use super::pass::{Offer, Pass, Queue};
 use super::revision::{Delta, Revision};
@@ -37,7 +39,12 @@ pub struct Background {
 impl Background {
     /// Closes `asserted`.
     pub fn close(asserted: Graph, theory: Theory) -> Result<Self, ReasoningError> {
-        let mut closure = Closure { graph: asserted, journal: Journal::default(), keeps_journal: theory.keeps_journal };
+        let mut closure = Closure {
+            graph: asserted,
+            journal: Journal::default(),
+            keeps_journal: theory.keeps_journal,
+            with_paths: HashSet::default(),
+        };
         closure.close_schema(theory.entailment)?;
         let mut set = RuleSet::for_instances(theory.entailment, &closure.graph, &theory.rules)?;
         // Facts about instances can add to the schema, as when two classes are the same.
@@ -47,7 +54,10 @@ impl Background {
                 break rules;
             }
             let has_grown = closure.close_schema(theory.entailment)?;
-            let before = std::mem::replace(&mut set, RuleSet::for_instances(theory.entailment, &closure.graph, &theory.rules)?);
+            let before = std::mem::replace(
+                &mut set,
+                RuleSet::for_instances(theory.entailment, &closure.graph, &theory.rules)?,
+            );
             if !has_grown && before.len() == set.len() {
                 break rules;
             }
@@ -79,11 +89,20 @@ impl Background {
         self.replace_noting(asserted, theory, &mut delta).map(|()| delta)
     }
 
-    fn replace_noting(&mut self, asserted: Graph, theory: Theory, delta: &mut Delta) -> Result<(), ReasoningError> {
+    fn replace_noting(
+        &mut self,
+        asserted: Graph,
+        theory: Theory,
+        delta: &mut Delta,
+    ) -> Result<(), ReasoningError> {
         let fresh = Self::close(asserted, theory)?;
         let (new, mut old) = (std::mem::take(&mut *fresh.graph.write()), self.graph.write());
-        old.triples().filter(|fact| new.expiration(*fact).is_none()).for_each(|fact| delta.lose(&fact.map(Term::clone)));
-        new.triples().filter(|fact| old.expiration(*fact).is_none()).for_each(|fact| delta.gain(&fact.map(Term::clone)));
+        old.triples()
+            .filter(|fact| new.expiration(*fact).is_none())
+            .for_each(|fact| delta.lose(&fact.map(Term::clone)));
+        new.triples()
+            .filter(|fact| old.expiration(*fact).is_none())
+            .for_each(|fact| delta.gain(&fact.map(Term::clone)));
         *old = new;
         drop(old);
         *self = Self { graph: self.graph.clone(), ..fresh };
@@ -95,7 +114,8 @@ impl Background {
     /// must be [replaced](Self::replace).
     pub fn update(&mut self, change: &Delta, asserted: &[&Graph]) -> Result<(Delta, bool), ReasoningError> {
         let mut revision = Revision::default();
-        let touches_schema = |delta: &Delta| !self.set.is_empty() && delta.changes().any(|(fact, _)| affects_schema(fact));
+        let touches_schema =
+            |delta: &Delta| !self.set.is_empty() && delta.changes().any(|(fact, _)| affects_schema(fact));
         if !touches_schema(change) {
             self.revise(change, asserted, &mut revision)?;
             if !revision.broke_group && !touches_schema(&revision.own) {
@@ -109,15 +129,28 @@ impl Background {
         self.replace_noting(all, self.theory.clone(), &mut revision.own).map(|()| (revision.own, false))
     }
 
-    fn revise(&self, change: &Delta, asserted: &[&Graph], revision: &mut Revision) -> Result<(), ReasoningError> {
+    fn revise(
+        &self,
+        change: &Delta,
+        asserted: &[&Graph],
+        revision: &mut Revision,
+    ) -> Result<(), ReasoningError> {
         let rules = &*self.rules;
         let is_asserted = |[subject, predicate, object]: &Triple| {
-            let property = rules.steps.iter().find(|(_, steps)| *steps == predicate).map_or(predicate, |(property, _)| property);
+            let property = rules
+                .steps
+                .iter()
+                .find(|(_, steps)| *steps == predicate)
+                .map_or(predicate, |(property, _)| property);
             asserted.iter().any(|graph| graph.expiration([subject, property, object]).is_some())
         };
         let mut queue = Queue::new(Arc::clone(&self.rules), Share::ALL, self.theory.keeps_journal);
         for (fact @ [subject, predicate, object], diff) in change.changes() {
-            let step = rules.steps.get(predicate).map(|steps| [subject, steps, object]).filter(|step| !rules.is_trivial(*step));
+            let step = rules
+                .steps
+                .get(predicate)
+                .map(|steps| [subject, steps, object])
+                .filter(|step| !rules.is_trivial(*step));
             for fact in [fact].into_iter().chain(step).map(|fact| fact.map(Term::clone)) {
                 if diff > 0 { queue.restore(fact) } else { revision.doubted.push(fact) }
             }
@@ -125,7 +158,8 @@ impl Background {
         let target = &mut *self.graph.write();
         queue.reset_allowance(target.len());
         (0..rules.strata.len()).try_for_each(|stratum| {
-            Pass { rules, stratum, queue: &mut queue, target, beneath: None, background: None }.revise(revision, &is_asserted)
+            Pass { rules, stratum, queue: &mut queue, target, beneath: None, background: None }
+                .revise(revision, &is_asserted)
         })
     }
 }
@@ -138,29 +172,51 @@ struct Closure {
     graph: Graph,
     journal: Journal,
     keeps_journal: bool,
+    /// The transitive properties whose steps have been made into paths.
+    with_paths: HashSet<Term>,
 }
 
 impl Closure {
-    /// Says whether anything was added.
+    /// Says whether the schema grew.
     fn close_schema(&mut self, entailment: Entailment) -> Result<bool, ReasoningError> {
-        let before = self.graph.len();
-        self.run(&compile(&RuleSet::for_schema(entailment, &self.graph).program(true)), 0)?;
-        Ok(self.graph.len() > before)
+        let mut set = RuleSet::for_schema(entailment, &self.graph);
+        let mut has_grown = false;
+        while self.run(&compile(&set.program(false)), 0)? {
+            has_grown = true;
+            let before = std::mem::replace(&mut set, RuleSet::for_schema(entailment, &self.graph));
+            if before.len() == set.len() {
+                break;
+            }
+        }
+        Ok(has_grown)
     }
 
     /// Runs a stratum on all the facts, and says whether it added any that affect the schema.
     fn run(&mut self, rules: &Arc<Rules>, stratum: usize) -> Result<bool, ReasoningError> {
         let any = Slot::Variable(Var(0));
         let is_read = |predicate: &&Term| {
-            let readers = rules.strata[stratum].readers.overlapping(&[any.clone(), Slot::Constant((*predicate).clone()), any.clone()]);
+            let readers = rules.strata[stratum].readers.overlapping(&[
+                any.clone(),
+                Slot::Constant((*predicate).clone()),
+                any.clone(),
+            ]);
             !readers.is_empty() || rules.steps.contains_key(*predicate)
         };
         let predicates = self.graph.relations().map(|(predicate, _)| predicate).filter(is_read);
-        let given: Vec<Vec<Triple>> = predicates.map(|predicate| self.graph.matching([None, Some(predicate), None])).collect();
+        let given: Vec<Vec<Triple>> =
+            predicates.map(|predicate| self.graph.matching([None, Some(predicate), None])).collect();
 
         let mut queue = Queue::new(Arc::clone(rules), Share::ALL, self.keeps_journal);
         queue.reset_allowance(self.graph.len());
-        let mut pass = Pass { rules, stratum, queue: &mut queue, target: &mut self.graph, beneath: None, background: None };
+        queue.census = Some(Census::new(&rules.strata[stratum], &given));
+        let mut pass = Pass {
+            rules,
+            stratum,
+            queue: &mut queue,
+            target: &mut self.graph,
+            beneath: None,
+            background: None,
+        };
         let mut has_changed_schema = false;
         let mut note = |offer: Offer, _, _| {
             has_changed_schema = has_changed_schema || affects_schema(offer.fact.each_ref());
@@ -168,13 +224,19 @@ impl Closure {
         };
         pass.fire_unconditional();
         for fact in given.iter().flatten().map(Triple::each_ref) {
-            if stratum == 0 && rules.steps.contains_key(fact[1]) {
+            // A path that an earlier run made must not become a step, which no deletion would reach.
+            if stratum == 0
+                && rules.steps.contains_key(fact[1])
+                && (!self.with_paths.contains(fact[1]) || affects_schema(fact))
+            {
                 pass.queue.assert(fact, Expiration::NEVER);
             }
             // All the given facts are there already, so one atom of each rule is enough to start it.
             pass.fire(fact, Expiration::NEVER, |_, atom| atom == 0);
             pass.run(&mut note)?;
         }
-        pass.run(&mut note).map(|()| has_changed_schema)
+        pass.run(&mut note)?;
+        self.with_paths.extend(rules.steps.keys().cloned());
+        Ok(has_changed_schema)
     }
 }

@@ -57,7 +57,8 @@ impl Rules {
     /// `passed_on` are the patterns whose asserted matches the reasoner must pass on too.
     pub(super) fn new(program: &Program, passed_on: &[&Atom]) -> Self {
         let is_looked_up = |rule: &&Rule| rule.stratum > 0 || rule.body.atoms.len() > 1;
-        let kept = program.rules().filter(is_looked_up).flat_map(Rule::atoms).chain(passed_on.iter().copied());
+        let kept =
+            program.rules().filter(is_looked_up).flat_map(Rule::atoms).chain(passed_on.iter().copied());
         let selection = program.needs.as_ref().map(|needs| Selection {
             needed: needs.iter().map(|(atom, need)| (atom, *need)).collect(),
             kept: kept.map(|atom| (atom, ())).collect(),
@@ -74,7 +75,8 @@ impl Rules {
     /// `x owl:sameAs x` is never a premise: it would bring all that is known of `x` into a window.
     #[inline]
     pub(super) fn is_trivial(&self, [subject, predicate, object]: [&Term; 3]) -> bool {
-        subject == object && self.same.as_ref().is_some_and(|(steps, pairs)| predicate == steps || predicate == pairs)
+        subject == object
+            && self.same.as_ref().is_some_and(|(steps, pairs)| predicate == steps || predicate == pairs)
     }
 
     #[inline]
@@ -86,7 +88,9 @@ impl Rules {
 impl Stratum {
     fn new(rules: &[Arc<Rule>]) -> Self {
         let rules: Vec<_> = rules.iter().map(Compiled::new).collect();
-        let atoms = (0..).zip(&rules).flat_map(|(number, rule)| (0..).zip(&rule.atoms).map(move |(position, atom)| (atom, (number, position))));
+        let atoms = (0..).zip(&rules).flat_map(|(number, rule)| {
+            (0..).zip(&rule.atoms).map(move |(position, atom)| (atom, (number, position)))
+        });
         Self { readers: atoms.collect(), rules, writers: OnceLock::new() }
     }
 
@@ -116,7 +120,9 @@ impl Compiled {
             negations: Vec::new(),
         };
         let parts = (1..=rule.negations.len()).map(|part| compiled.part(part));
-        compiled.negations = parts.map(|(atoms, conditions)| compiled.order(rule.body.variables(), atoms.collect(), conditions)).collect();
+        compiled.negations = parts
+            .map(|(atoms, conditions)| compiled.order(rule.body.variables(), atoms.collect(), conditions))
+            .collect();
         compiled
     }
 
@@ -137,7 +143,10 @@ impl Compiled {
     pub(super) fn plan_from(&self, atom: usize) -> &[Move] {
         self.plans[atom].get_or_init(|| {
             let (body, conditions) = self.part(0);
-            let own = (0..).map(|part| self.part(part).0).find(|atoms| atoms.contains(&atom)).filter(|_| self.is_negated(atom));
+            let own = (0..)
+                .map(|part| self.part(part).0)
+                .find(|atoms| atoms.contains(&atom))
+                .filter(|_| self.is_negated(atom));
             let atoms = body.chain(own.into_iter().flatten()).filter(|other| *other != atom).collect();
             self.order(variables(&self.atoms[atom]), atoms, conditions)
         })
@@ -151,7 +160,11 @@ impl Compiled {
 
     /// Takes each condition as soon as it can be, and otherwise the atom of which most is known.
     fn order(&self, mut known: Vec<Var>, mut atoms: Vec<usize>, conditions: Range<usize>) -> Vec<Move> {
-        let all: Vec<_> = [&self.rule.body].into_iter().chain(&self.rule.negations).flat_map(|body| &body.conditions).collect();
+        let all: Vec<_> = [&self.rule.body]
+            .into_iter()
+            .chain(&self.rule.negations)
+            .flat_map(|body| &body.conditions)
+            .collect();
         let mut conditions: Vec<_> = conditions.collect();
         let mut moves = Vec::new();
         loop {
@@ -159,17 +172,22 @@ impl Compiled {
             let mut awaited = Vec::new();
             conditions.retain(|&condition| {
                 let is_ready = |variable: &Var| known.contains(variable) && !awaited.contains(variable);
-                let waits = !atoms.is_empty() && !all[condition].expression().variables().iter().all(is_ready);
+                let waits =
+                    !atoms.is_empty() && !all[condition].expression().variables().iter().all(is_ready);
                 if waits { &mut awaited } else { &mut known }.extend(self.conditions[condition].0);
                 moves.extend((!waits).then_some(Move::Compute(condition)));
                 waits
             });
             let score = |atom: usize| {
-                let weight = |slot: &Slot| slot.variable().map_or(1, |variable| if known.contains(&variable) { 3 } else { 0 });
+                let weight = |slot: &Slot| {
+                    slot.variable().map_or(1, |variable| if known.contains(&variable) { 3 } else { 0 })
+                };
                 let [subject, predicate, object] = self.atoms[atom].each_ref().map(weight);
                 (subject > 0 && object > 0 && predicate > 0, subject + object + predicate.min(1))
             };
-            let Some(best) = (0..atoms.len()).rev().max_by_key(|position| score(atoms[*position])) else { return moves };
+            let Some(best) = (0..atoms.len()).rev().max_by_key(|position| score(atoms[*position])) else {
+                return moves;
+            };
             known.extend(variables(&self.atoms[atoms[best]]));
             moves.push(Move::Match(atoms.remove(best)));
         }

@@ -6,6 +6,7 @@
 //! deleted with all that might depend on it and then derived again (DRed).
 
 mod background;
+mod census;
 mod compiled;
 mod pass;
 mod revision;
@@ -41,7 +42,9 @@ pub enum ReasoningError {
     #[error(transparent)]
     Unstratified(#[from] Unstratified),
     /// A recursive rule has used up its allowance of computed values.
-    #[error("rule {rule} does not stop inventing values: it has passed the limit of {limit}; add a FILTER that bounds it")]
+    #[error(
+        "rule {rule} does not stop inventing values: it has passed the limit of {limit}; add a FILTER that bounds it"
+    )]
     Runaway {
         /// The rule's name.
         rule: Arc<str>,
@@ -49,6 +52,8 @@ pub enum ReasoningError {
         limit: usize,
     },
     /// Two names were found to be the same by way of a negation, which that could overturn.
-    #[error("the rules cannot be stratified: {0} owl:sameAs {1} depends on a negation, and every fact depends on owl:sameAs")]
+    #[error(
+        "the rules cannot be stratified: {0} owl:sameAs {1} depends on a negation, and every fact depends on owl:sameAs"
+    )]
     EqualityAfterNegation(tripletide_model::Term, tripletide_model::Term),
 }

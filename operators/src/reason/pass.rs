@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use tripletide_model::{Expiration, Graph, Term, Triple};
 use tripletide_queries::rules::{Need, Role};
 
+use super::census::Census;
 use super::compiled::{Compiled, Rules, Selection};
 use super::search::{Facts, Search, Support};
 use super::{Derivation, ReasoningError, Share};
@@ -19,6 +20,9 @@ use super::{Derivation, ReasoningError, Share};
 const ALLOWANCE: usize = 1_000_000;
 /// A long value counts once for each this many bytes.
 const BYTES_TO_A_VALUE: usize = 64;
+
+/// How many facts are brought into the cache together.
+pub(super) const WARMED: usize = 32;
 
 /// A fact that has been asserted or derived, and is yet to be taken up.
 pub(super) struct Offer {
@@ -34,6 +38,8 @@ pub(super) struct Queue {
     pub rules: Arc<Rules>,
     pub share: Share,
     pub keeps_journal: bool,
+    /// Present while a graph is closed from scratch.
+    pub census: Option<Census>,
     /// The offers with the expiration `current`, which none of the others exceeds.
     now: Vec<Offer>,
     current: Expiration,
@@ -46,7 +52,18 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn new(rules: Arc<Rules>, share: Share, keeps_journal: bool) -> Self {
         let (now, later) = Default::default();
-        Self { rules, share, keeps_journal, now, current: Expiration::NEVER, later, given: 0, invented: 0, failure: None }
+        Self {
+            rules,
+            share,
+            keeps_journal,
+            census: None,
+            now,
+            current: Expiration::NEVER,
+            later,
+            given: 0,
+            invented: 0,
+            failure: None,
+        }
     }
 
     /// Offers a fact that is asserted, or that is known to hold.
@@ -88,7 +105,11 @@ impl Queue {
             }
             self.current = until;
         }
-        if until == self.current { self.now.push(offer) } else { self.later.entry(until).or_default().push(offer) }
+        if until == self.current {
+            self.now.push(offer)
+        } else {
+            self.later.entry(until).or_default().push(offer)
+        }
     }
 
     #[inline]
@@ -104,8 +125,13 @@ impl Queue {
     pub(super) fn derive(&mut self, search: &Search<'_>, frame: &[&Term], support: Support) -> bool {
         let rule = &search.rule.rule;
         let Some(fact) = search.head(frame) else { return true };
+        // Closing a graph derives most facts many times, and looking costs less than offering.
+        if self.census.is_some() && search.facts.own[0].expiration(fact).is_some() {
+            return true;
+        }
         if rule.role == Role::Inventing {
-            self.invented += fact.iter().map(|term| term.lexical().len()).max().unwrap_or(0) / BYTES_TO_A_VALUE + 1;
+            self.invented +=
+                fact.iter().map(|term| term.lexical().len()).max().unwrap_or(0) / BYTES_TO_A_VALUE + 1;
             let limit = ALLOWANCE + 10 * self.given;
             if self.invented > limit {
                 self.failure = Some(ReasoningError::Runaway { rule: Arc::clone(&rule.name), limit });
@@ -115,7 +141,9 @@ impl Queue {
         // Above the first stratum, facts go when their premises do, not by an expiration of their own.
         let until = if search.facts.own.len() > 1 { Expiration::NEVER } else { support.until };
         let is_surely_needed = self.share.is_all() && rule.head[1].constant().is_some();
-        if (is_surely_needed || self.is_needed(fact)) && !(self.rules.is_equality(fact[1]) && fact[0] == fact[2]) {
+        if (is_surely_needed || self.is_needed(fact))
+            && !(self.rules.is_equality(fact[1]) && fact[0] == fact[2])
+        {
             let is_noted = self.keeps_journal || *fact[1] == self.rules.contradiction;
             let derivation = is_noted.then(|| Box::new(search.derivation(frame, support)));
             self.push(Offer { fact: fact.map(Term::clone), role: Some(rule.role), derivation }, until);
@@ -139,7 +167,12 @@ pub(super) struct Pass<'a> {
 impl Pass<'_> {
     /// Offers all that follows from `fact`, matched by any atom that `starts` accepts.
     #[inline]
-    pub(super) fn fire(&mut self, fact: [&Term; 3], until: Expiration, starts: impl Fn(&Compiled, usize) -> bool) {
+    pub(super) fn fire(
+        &mut self,
+        fact: [&Term; 3],
+        until: Expiration,
+        starts: impl Fn(&Compiled, usize) -> bool,
+    ) {
         if self.rules.is_trivial(fact) {
             return;
         }
@@ -147,6 +180,9 @@ impl Pass<'_> {
         let own: SmallVec<[&Graph; 2]> = [&*self.target].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &own, background: self.background };
         for &(rule, atom) in stratum.readers.matching(fact[1], fact[2]) {
+            if self.queue.census.as_mut().is_some_and(|census| !census.count(rule, atom)) {
+                continue;
+            }
             let (rule, atom) = (&stratum.rules[rule as usize], atom as usize);
             if rule.is_negated(atom) || !starts(rule, atom) {
                 continue;
@@ -155,7 +191,9 @@ impl Pass<'_> {
             if rule.rule.role == Role::Spanning {
                 span(&search, atom, fact, until, self.queue);
             } else {
-                let mut derive = |frame: &[&Term], support| if self.queue.derive(&search, frame, support) { Continue(()) } else { Break(()) };
+                let mut derive = |frame: &[&Term], support| {
+                    if self.queue.derive(&search, frame, support) { Continue(()) } else { Break(()) }
+                };
                 let _ = search.with_fact(atom, fact, until, &mut derive);
             }
         }
@@ -164,7 +202,9 @@ impl Pass<'_> {
     /// Offers the heads of the rules that have no atoms to start them.
     pub(super) fn fire_unconditional(&mut self) {
         let facts = Facts { own: &[self.target], background: self.background };
-        for rule in self.rules.strata[self.stratum].rules.iter().filter(|rule| rule.rule.body.atoms.is_empty()) {
+        for rule in
+            self.rules.strata[self.stratum].rules.iter().filter(|rule| rule.rule.body.atoms.is_empty())
+        {
             let search = Search { rules: self.rules, rule, facts, negates: true };
             let _ = search.with_head(None, &mut |frame, support| {
                 self.queue.derive(&search, frame, support);
@@ -176,13 +216,26 @@ impl Pass<'_> {
     /// Takes up every offer. `raised` is told of each fact that is new or lasts longer, with its
     /// expiration before and after.
     #[inline]
-    pub(super) fn run(&mut self, mut raised: impl FnMut(Offer, Option<Expiration>, Expiration)) -> Result<(), ReasoningError> {
+    pub(super) fn run(
+        &mut self,
+        mut raised: impl FnMut(Offer, Option<Expiration>, Expiration),
+    ) -> Result<(), ReasoningError> {
+        // The offers from this position up are in the cache.
+        let mut warmed = usize::MAX;
         while let Some((offer, until)) = self.queue.pop() {
+            let waiting = &self.queue.now;
+            if waiting.len() < warmed && waiting.len() >= WARMED
+                || waiting.len() > warmed.saturating_add(4 * WARMED)
+            {
+                warmed = waiting.len() - WARMED;
+                waiting[warmed..].iter().for_each(|offer| self.target.warm(&offer.fact));
+            }
             if let Some(failure) = self.queue.failure.take() {
                 return Err(failure);
             }
             let fact = offer.fact.each_ref();
-            let is_unkept = |selection: &Selection| selection.kept.matching(fact[1], fact[2]).next().is_none();
+            let is_unkept =
+                |selection: &Selection| selection.kept.matching(fact[1], fact[2]).next().is_none();
             if offer.role.is_none() && self.rules.selection.as_ref().is_some_and(is_unkept) {
                 self.fire(fact, until, |_, _| true);
                 continue;
@@ -208,7 +261,9 @@ fn span(search: &Search<'_>, atom: usize, fact: [&Term; 3], until: Expiration, q
     let mut best: Option<(Support, Vec<Term>)> = None;
     let _ = search.with_fact(atom, fact, Expiration::NEVER, &mut |frame, support| {
         // Ties go the same way for every member, or they might pair off.
-        let beats = |(other, terms): &(Support, Vec<Term>)| support.until.cmp(&other.until).then_with(|| frame.iter().copied().cmp(terms)).is_gt();
+        let beats = |(other, terms): &(Support, Vec<Term>)| {
+            support.until.cmp(&other.until).then_with(|| frame.iter().copied().cmp(terms)).is_gt()
+        };
         if best.as_ref().is_none_or(beats) {
             best = Some((support, frame.iter().copied().cloned().collect()));
         }

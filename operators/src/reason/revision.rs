@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use tripletide_model::{Expiration, Graph, Term, Triple};
 use tripletide_queries::rules::Role;
 
+use super::compiled::Compiled;
 use super::pass::Pass;
 use super::search::{Facts, Search};
 use super::{Derivation, ReasoningError};
@@ -62,7 +63,11 @@ pub(super) struct Revision {
 }
 
 impl Pass<'_> {
-    pub(super) fn revise(&mut self, revision: &mut Revision, is_asserted: &dyn Fn(&Triple) -> bool) -> Result<(), ReasoningError> {
+    pub(super) fn revise(
+        &mut self,
+        revision: &mut Revision,
+        is_asserted: &dyn Fn(&Triple) -> bool,
+    ) -> Result<(), ReasoningError> {
         let suspects = self.suspects(revision);
         for fact in suspects.triples().map(|fact| fact.map(Term::clone)) {
             if self.target.remove(&fact) {
@@ -92,29 +97,41 @@ impl Pass<'_> {
     fn suspects(&self, revision: &mut Revision) -> Graph {
         let Revision { beneath, own, doubted, broke_group, .. } = revision;
         let stratum = &self.rules.strata[self.stratum];
-        let then_or_now: SmallVec<[&Graph; 4]> = [&*self.target, &beneath.lost, &own.lost].into_iter().chain(self.beneath).collect();
+        let then_or_now: SmallVec<[&Graph; 4]> =
+            [&*self.target, &beneath.lost, &own.lost].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &then_or_now, background: self.background };
-        let mut follow = |fact: [&Term; 3], only_negated: bool, doubted: &mut Vec<Triple>| {
-            for &(rule, atom) in stratum.readers.matching(fact[1], fact[2]) {
-                let (rule, atom) = (&stratum.rules[rule as usize], atom as usize);
-                if (rule.is_negated(atom) || !only_negated) && !self.rules.is_trivial(fact) {
-                    let search = Search { rules: self.rules, rule, facts, negates: false };
-                    let _ = search.with_fact(atom, fact, Expiration::NEVER, &mut |frame, _| {
-                        *broke_group |= rule.rule.role == Role::Spanning;
-                        doubted.extend(search.head(frame).map(|head| head.map(Term::clone)));
-                        Continue(())
-                    });
+        let mut follow =
+            |fact: [&Term; 3], starts: &dyn Fn(&Compiled, usize) -> bool, doubted: &mut Vec<Triple>| {
+                for &(rule, atom) in stratum.readers.matching(fact[1], fact[2]) {
+                    let (rule, atom) = (&stratum.rules[rule as usize], atom as usize);
+                    if starts(rule, atom) && !self.rules.is_trivial(fact) {
+                        let search = Search { rules: self.rules, rule, facts, negates: false };
+                        let _ = search.with_fact(atom, fact, Expiration::NEVER, &mut |frame, _| {
+                            *broke_group |= rule.rule.role == Role::Spanning;
+                            doubted.extend(search.head(frame).map(|head| head.map(Term::clone)));
+                            Continue(())
+                        });
+                    }
                 }
-            }
-        };
-        beneath.changes().chain(own.changes()).for_each(|(fact, diff)| follow(fact, diff > 0, doubted));
+            };
+        // Every stratum has the rules that copy facts between equal names. Had they a second turn at
+        // a change, they would take away facts that only a lower stratum can restore.
+        let is_repeated = |rule: &Compiled| self.stratum > self.lowest_stratum() && rule.rule.role.copies();
+        for (fact, diff) in beneath.changes().chain(own.changes()) {
+            follow(fact, &|rule, atom| (diff < 0 || rule.is_negated(atom)) && !is_repeated(rule), doubted);
+        }
         let mut suspects = Graph::default();
         while let Some(fact) = doubted.pop() {
             if suspects.insert(&fact) && self.target.contains(&fact) {
-                follow(fact.each_ref(), false, doubted);
+                follow(fact.each_ref(), &|_, _| true, doubted);
             }
         }
         suspects
+    }
+
+    /// The first stratum whose facts are in the target.
+    fn lowest_stratum(&self) -> usize {
+        usize::from(self.beneath.is_some())
     }
 
     /// Offers a fact if some rule of this stratum, or of a lower one with the same target, derives it.
@@ -122,20 +139,24 @@ impl Pass<'_> {
         let own: SmallVec<[&Graph; 2]> = [&*self.target].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &own, background: self.background };
         // A rule for any predicate derives a step when its head has the property.
-        let property = self.rules.steps.iter().find(|(_, steps)| *steps == fact[1]).map(|(property, _)| property);
+        let property =
+            self.rules.steps.iter().find(|(_, steps)| *steps == fact[1]).map(|(property, _)| property);
         let is_path = self.rules.steps.contains_key(fact[1]);
-        for stratum in &self.rules.strata[usize::from(self.beneath.is_some())..=self.stratum] {
+        for stratum in &self.rules.strata[self.lowest_stratum()..=self.stratum] {
             for predicate in [fact[1]].into_iter().chain(property) {
-                for rule in stratum.writers().matching(predicate, fact[2]).map(|rule| &stratum.rules[*rule as usize]) {
+                for rule in
+                    stratum.writers().matching(predicate, fact[2]).map(|rule| &stratum.rules[*rule as usize])
+                {
                     let is_generic = rule.rule.head[1].variable().is_some();
                     if is_generic && is_path || !is_generic && predicate != fact[1] {
                         continue;
                     }
                     let search = Search { rules: self.rules, rule, facts, negates: true };
-                    let found = search.with_head(Some([fact[0], predicate, fact[2]]), &mut |frame, support| {
-                        self.queue.derive(&search, frame, support);
-                        Break(())
-                    });
+                    let found =
+                        search.with_head(Some([fact[0], predicate, fact[2]]), &mut |frame, support| {
+                            self.queue.derive(&search, frame, support);
+                            Break(())
+                        });
                     if found.is_break() {
                         return;
                     }

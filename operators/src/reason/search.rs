@@ -41,7 +41,13 @@ pub(super) struct Search<'a> {
 impl Search<'_> {
     /// The matches in which one of the rule's atoms is `fact`.
     #[inline]
-    pub(super) fn with_fact(&self, atom: usize, fact: [&Term; 3], until: Expiration, found: &mut Found<'_>) -> ControlFlow<()> {
+    pub(super) fn with_fact(
+        &self,
+        atom: usize,
+        fact: [&Term; 3],
+        until: Expiration,
+        found: &mut Found<'_>,
+    ) -> ControlFlow<()> {
         let mut frame = empty_frame(self.rule.rule.variables.len());
         if !unify(&self.rule.atoms[atom], fact, &mut frame) {
             return Continue(());
@@ -59,15 +65,33 @@ impl Search<'_> {
     }
 
     #[inline]
-    fn body(&self, moves: &[Move], frame: &[&Term], support: Support, found: &mut Found<'_>) -> ControlFlow<()> {
+    fn body(
+        &self,
+        moves: &[Move],
+        frame: &[&Term],
+        support: Support,
+        found: &mut Found<'_>,
+    ) -> ControlFlow<()> {
         self.resume(moves, frame, support, &mut |frame, support| {
-            let is_matched = |negation: &Vec<Move>| self.resume(negation, frame, support, &mut |_, _| Break(())).is_break();
+            let is_matched = |negation: &Vec<Move>| {
+                self.resume(negation, frame, support, &mut |_, _| Break(())).is_break()
+            };
             let counts = support.own != 0 || self.facts.background.is_none();
-            if counts && !(self.negates && self.rule.negations.iter().any(is_matched)) { found(frame, support) } else { Continue(()) }
+            if counts && !(self.negates && self.rule.negations.iter().any(is_matched)) {
+                found(frame, support)
+            } else {
+                Continue(())
+            }
         })
     }
 
-    fn resume(&self, moves: &[Move], frame: &[&Term], support: Support, found: &mut Found<'_>) -> ControlFlow<()> {
+    fn resume(
+        &self,
+        moves: &[Move],
+        frame: &[&Term],
+        support: Support,
+        found: &mut Found<'_>,
+    ) -> ControlFlow<()> {
         match moves.split_first() {
             None => found(frame, support),
             Some((Move::Match(number), rest)) => {
@@ -80,7 +104,12 @@ impl Search<'_> {
                         if !unify(atom, fact, &mut frame) || self.rules.is_trivial(fact) {
                             return Continue(());
                         }
-                        self.resume(rest, &frame, Support { until: until.min(support.until), own: support.own | bit }, found)
+                        self.resume(
+                            rest,
+                            &frame,
+                            Support { until: until.min(support.until), own: support.own | bit },
+                            found,
+                        )
                     })
                 })
             }
@@ -90,7 +119,11 @@ impl Search<'_> {
                 (Some(variable), expression) => {
                     let term = expression.term(frame);
                     let mut frame = copy(frame);
-                    if assign(*variable, &term, &mut frame) { self.resume(rest, &frame, support, found) } else { Continue(()) }
+                    if assign(*variable, &term, &mut frame) {
+                        self.resume(rest, &frame, support, found)
+                    } else {
+                        Continue(())
+                    }
                 }
             },
         }
@@ -115,6 +148,9 @@ impl Search<'_> {
         let premise = |(number, atom): (usize, &Atom)| {
             (atom.each_ref().map(|slot| value(slot, frame).clone()), support.own >> number & 1 == 1)
         };
-        Derivation { rule: Arc::clone(&self.rule.rule), premises: self.rule.rule.body.atoms.iter().enumerate().map(premise).collect() }
+        Derivation {
+            rule: Arc::clone(&self.rule.rule),
+            premises: self.rule.rule.body.atoms.iter().enumerate().map(premise).collect(),
+        }
     }
 }

@@ -10,10 +10,10 @@ use std::sync::{Arc, OnceLock};
 
 use tripletide_model::{Expiration, Graph, Interest, Term, Triple, is_legal};
 use tripletide_queries::plan::Atom;
-use tripletide_queries::rules::{Program, RuleSet};
+use tripletide_queries::rules::{Observation, Program, RuleSet};
 
 use super::compiled::Rules;
-use super::pass::{Pass, Queue};
+use super::pass::{Pass, Queue, WARMED};
 use super::revision::{Delta, Revision};
 use super::{Derivation, Journal, ReasoningError};
 use crate::SharedGraph;
@@ -56,10 +56,11 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Selects from `set` the rules that can derive a match of an `observed` pattern.
-    pub fn new(set: Arc<RuleSet>, background: SharedGraph, observed: Vec<Atom>) -> Self {
+    /// Selects from `set` the rules that can derive a match of an observed pattern.
+    pub fn new(set: Arc<RuleSet>, background: SharedGraph, observations: &[Observation]) -> Self {
+        let observed: Vec<_> = observations.iter().map(|observation| observation.atom.clone()).collect();
         let graph = background.read();
-        let mut first = set.program_for(&observed, false, &graph);
+        let mut first = set.on_demand(observations, &graph).program_for(&observed, false, &graph);
         let has_equal_names = first.same.as_ref().is_some_and(|same| graph.relation(same).is_some());
         if has_equal_names {
             first = set.program_for(&observed, true, &graph);
@@ -149,11 +150,20 @@ impl Reasoner {
     pub fn expire(&mut self, horizon: Expiration, mut changed: impl FnMut(FactChange<'_>)) {
         let (rules, share) = (&self.queue.rules, self.queue.share);
         while let Some(entry) = self.due.first_entry().filter(|entry| *entry.key() <= horizon) {
-            for fact in entry.remove() {
-                if let before @ Some(_) = self.facts.expire(&fact, horizon) {
-                    announce(rules, share, FactChange { fact: fact.each_ref(), before, after: None }, &mut changed);
+            let facts = entry.remove();
+            for (position, fact) in facts.iter().enumerate() {
+                if position % WARMED == 0 {
+                    facts[position..].iter().take(WARMED).for_each(|fact| self.facts.warm(fact));
+                }
+                if let before @ Some(_) = self.facts.expire(fact, horizon) {
+                    announce(
+                        rules,
+                        share,
+                        FactChange { fact: fact.each_ref(), before, after: None },
+                        &mut changed,
+                    );
                     if rules.strata.len() > 1 {
-                        self.changes.lose(&fact);
+                        self.changes.lose(fact);
                     }
                 }
             }
@@ -162,7 +172,11 @@ impl Reasoner {
 
     /// Draws all consequences. `contents` must assert the whole window again; it is called if the
     /// rules of `owl:sameAs` turn out to be needed.
-    pub fn settle(&mut self, contents: impl FnOnce(&mut Self), mut changed: impl FnMut(FactChange<'_>)) -> Result<(), ReasoningError> {
+    pub fn settle(
+        &mut self,
+        contents: impl FnOnce(&mut Self),
+        mut changed: impl FnMut(FactChange<'_>),
+    ) -> Result<(), ReasoningError> {
         let known = self.contradictions.len();
         self.saturate(&mut changed)?;
         if mem::take(&mut self.needs_equality) && mem::take(&mut self.lacks_equality) {
@@ -170,7 +184,9 @@ impl Reasoner {
             self.contradictions.truncate(known);
             if let Some(rules) = &self.programs.with_equality {
                 let everything: Vec<_> = self.programs.observed.iter().collect();
-                self.queue.rules = Arc::clone(rules.get_or_init(|| Arc::new(Rules::new(&self.programs.last(), &everything))));
+                self.queue.rules = Arc::clone(
+                    rules.get_or_init(|| Arc::new(Rules::new(&self.programs.last(), &everything))),
+                );
             }
             contents(self);
             self.saturate(&mut changed)?;
@@ -193,7 +209,12 @@ impl Reasoner {
     fn empty(&mut self, changed: &mut impl FnMut(FactChange<'_>)) {
         self.expire(Expiration::NEVER, &mut *changed);
         for fact in mem::take(&mut self.above).triples() {
-            announce(&self.queue.rules, self.queue.share, FactChange { fact, before: Some(Expiration::NEVER), after: None }, changed);
+            announce(
+                &self.queue.rules,
+                self.queue.share,
+                FactChange { fact, before: Some(Expiration::NEVER), after: None },
+                changed,
+            );
         }
         self.changes = Delta::default();
         self.journal.clear();
@@ -210,21 +231,37 @@ impl Reasoner {
             self.journal.extend(keeps_journal.then(|| (fact.clone(), derivation)));
         };
 
-        let mut pass = Pass { rules: &rules, stratum: 0, queue: &mut self.queue, target: &mut self.facts, beneath: None, background };
+        let mut pass = Pass {
+            rules: &rules,
+            stratum: 0,
+            queue: &mut self.queue,
+            target: &mut self.facts,
+            beneath: None,
+            background,
+        };
         pass.run(|offer, before, until| {
-            announce(&rules, share, FactChange { fact: offer.fact.each_ref(), before, after: Some(until) }, changed);
+            announce(
+                &rules,
+                share,
+                FactChange { fact: offer.fact.each_ref(), before, after: Some(until) },
+                changed,
+            );
             self.needs_equality |= rules.is_equality(&offer.fact[1]);
             if before.is_none() && rules.strata.len() > 1 {
                 self.changes.gain(&offer.fact);
             }
-            offer.derivation.into_iter().for_each(|derivation| note(&offer.fact, *derivation, before.is_none()));
+            offer
+                .derivation
+                .into_iter()
+                .for_each(|derivation| note(&offer.fact, *derivation, before.is_none()));
             self.due.entry(until).or_default().push(offer.fact);
         })?;
 
         let mut revision = Revision { beneath: mem::take(&mut self.changes), ..Revision::default() };
         for stratum in (1..rules.strata.len()).filter(|_| !(self.needs_equality && self.lacks_equality)) {
             let (queue, target, beneath) = (&mut self.queue, &mut self.above, Some(&self.facts));
-            Pass { rules: &rules, stratum, queue, target, beneath, background }.revise(&mut revision, &|_| false)?;
+            Pass { rules: &rules, stratum, queue, target, beneath, background }
+                .revise(&mut revision, &|_| false)?;
         }
         for (fact, diff) in revision.own.changes() {
             let [before, after] = [diff < 0, diff > 0].map(|holds| holds.then_some(Expiration::NEVER));

@@ -31,9 +31,16 @@ impl Planner<'_> {
     }
 
     /// Lowers a pattern that cannot be taken apart and joined in another order.
-    pub(super) fn lower_whole(&mut self, pattern: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
+    pub(super) fn lower_whole(
+        &mut self,
+        pattern: &GraphPattern,
+        context: &Context,
+    ) -> Result<NodeId, Refusal> {
         if self.nodes.len() > MOST_NODES {
-            return refuse("WHERE", format!("the query's plan has more operators than the limit of {MOST_NODES}"));
+            return refuse(
+                "WHERE",
+                format!("the query's plan has more operators than the limit of {MOST_NODES}"),
+            );
         }
         match pattern {
             GraphPattern::LeftJoin { left, right, expression } => {
@@ -52,7 +59,8 @@ impl Planner<'_> {
                     branches.push(&**right);
                     rest = left;
                 }
-                let branches = branches.into_iter().chain([rest]).rev().map(|branch| self.lower(branch, context));
+                let branches =
+                    branches.into_iter().chain([rest]).rev().map(|branch| self.lower(branch, context));
                 let branches = branches.collect::<Result<Vec<_>, _>>()?;
                 Ok(self.union(branches, context))
             }
@@ -71,7 +79,8 @@ impl Planner<'_> {
             }
             GraphPattern::Values { variables, bindings } => {
                 let variables = variables.iter().map(|variable| self.variable(variable)).collect();
-                let rows = bindings.iter().map(|row| row.iter().map(|term| ground_term(term.as_ref())).collect());
+                let rows =
+                    bindings.iter().map(|row| row.iter().map(|term| ground_term(term.as_ref())).collect());
                 Ok(self.nodes.add(Operator::Values { variables, rows: rows.collect() }))
             }
             GraphPattern::Graph { name, inner } => self.graph(name, inner, context),
@@ -83,7 +92,10 @@ impl Planner<'_> {
                     if !declarations.default_windows.contains(&index) {
                         let mut node = self.lower(inner, &context.in_window(index))?;
                         let name = Term::iri(&self.query.prologue.base.resolve_unchecked(&window.name));
-                        let (name, slot) = (self.nodes.column_for(&mut node, name.into()), self.slot(&variable.clone().into()));
+                        let (name, slot) = (
+                            self.nodes.column_for(&mut node, name.into()),
+                            self.slot(&variable.clone().into()),
+                        );
                         branches.push(self.nodes.unify(node, name, &slot));
                     }
                 }
@@ -94,7 +106,9 @@ impl Planner<'_> {
                 let word = service_name(name).unwrap_or("SERVICE").split(':').next().unwrap_or_default();
                 refuse(word.replace("absence", "FOLLOWED"), "a sequence operator needs a group before it")
             }
-            GraphPattern::Group { inner, variables, aggregates } => self.group(inner, variables, aggregates, context),
+            GraphPattern::Group { inner, variables, aggregates } => {
+                self.group(inner, variables, aggregates, context)
+            }
             _ => {
                 let (node, order) = self.select(pattern, context)?;
                 let keys: Vec<_> = order.keys.iter().map(|key| key.variable).collect();
@@ -105,7 +119,8 @@ impl Planner<'_> {
 
     pub(super) fn union(&mut self, branches: Vec<NodeId>, context: &Context) -> NodeId {
         let columns = merged(branches.iter().flat_map(|branch| self.nodes.columns(*branch)).copied());
-        let aligned = branches.into_iter().map(|branch| self.with_scopes_among(branch, &columns, context)).collect();
+        let aligned =
+            branches.into_iter().map(|branch| self.with_scopes_among(branch, &columns, context)).collect();
         self.nodes.union(aligned)
     }
 
@@ -130,9 +145,16 @@ impl Planner<'_> {
         // A left row is unmatched unless a pair survives that has the values which the pairing read.
         read.extend(also.iter().flat_map(Expr::variables));
         let reads_whole_row = condition.is_some_and(|condition| self.plain(condition).is_none());
-        let key: Vec<Var> = self.nodes.columns(left).iter().copied().filter(|v| reads_whole_row || read.contains(v)).collect();
+        let key: Vec<Var> = self
+            .nodes
+            .columns(left)
+            .iter()
+            .copied()
+            .filter(|v| reads_whole_row || read.contains(v))
+            .collect();
         let Pairing { mut node, loose } = self.nodes.pair(left, right);
-        let originals: Vec<_> = loose.iter().map(|(variable, _)| (*variable, self.nodes.hidden("left"))).collect();
+        let originals: Vec<_> =
+            loose.iter().map(|(variable, _)| (*variable, self.nodes.hidden("left"))).collect();
         for (variable, original) in &originals {
             node = self.nodes.bind(node, *original, *variable);
         }
@@ -143,7 +165,9 @@ impl Planner<'_> {
         if let Some(condition) = condition {
             matched = self.filter(matched, condition, context)?;
         }
-        let restored = originals.iter().fold(matched, |node, (variable, original)| self.nodes.bind(node, *variable, *original));
+        let restored = originals
+            .iter()
+            .fold(matched, |node, (variable, original)| self.nodes.bind(node, *variable, *original));
         let unmatched = self.nodes.without(left, restored, key);
         let both = merged(self.nodes.columns(left).iter().chain(self.nodes.columns(right)).copied());
         let matched = self.nodes.keep(matched, &both);
@@ -152,11 +176,13 @@ impl Planner<'_> {
 
     fn minus(&mut self, left: NodeId, right: NodeId, context: &Context) -> NodeId {
         let shared = self.nodes.shared(left, right);
-        let visible: Vec<_> = shared.into_iter().filter(|variable| self.nodes.is_visible(*variable)).collect();
+        let visible: Vec<_> =
+            shared.into_iter().filter(|variable| self.nodes.is_visible(*variable)).collect();
         if visible.is_empty() {
             return left;
         }
-        let left = self.with_scopes_among(left, &self.nodes.columns(right).to_vec(), context);
+        let columns = self.nodes.columns(right).to_vec();
+        let left = self.with_scopes_among(left, &columns, context);
         let key = self.nodes.shared(left, right);
         if self.nodes.share_only_keys(left, right) {
             return self.nodes.without(left, right, key);
@@ -164,10 +190,13 @@ impl Planner<'_> {
         let (left_keys, right_keys) = (self.nodes.distinct(left, &key), self.nodes.distinct(right, &key));
         let Pairing { node, loose } = self.nodes.pair(left_keys, right_keys);
         // Rows are disjoint, and so kept, unless some variable is bound in both.
-        let overlaps = visible.iter().map(|variable| match loose.iter().find(|(other, _)| other == variable) {
-            Some((variable, copy)) => Function::And.of([*variable, *copy].map(|side| Function::Bound.of([side]))),
-            None => Term::from(true).into(),
-        });
+        let overlaps =
+            visible.iter().map(|variable| match loose.iter().find(|(other, _)| other == variable) {
+                Some((variable, copy)) => {
+                    Function::And.of([*variable, *copy].map(|side| Function::Bound.of([side])))
+                }
+                None => Term::from(true).into(),
+            });
         let matches = self.nodes.filter(node, Function::Or.of(overlaps));
         self.nodes.without(left, matches, key)
     }

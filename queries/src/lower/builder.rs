@@ -87,7 +87,9 @@ impl Builder {
 
     /// Whether every column that the two share can serve as a key.
     pub(super) fn share_only_keys(&self, left: NodeId, right: NodeId) -> bool {
-        self.shared(left, right).into_iter().all(|column| self.is_certain(left, column) && self.is_certain(right, column))
+        self.shared(left, right)
+            .into_iter()
+            .all(|column| self.is_certain(left, column) && self.is_certain(right, column))
     }
 
     pub(super) fn add(&mut self, operator: Operator) -> NodeId {
@@ -108,10 +110,14 @@ impl Builder {
                 let variables = merged(arms.iter().flat_map(|arm| arm.pattern.variables()));
                 (variables.clone(), variables, arms.iter().any(|arm| !arm.pattern.stored))
             }
-            Operator::Step { input, step: Step::Lookup(pattern) } => extended(input, &pattern.variables(), &[]),
+            Operator::Step { input, step: Step::Lookup(pattern) } => {
+                extended(input, &pattern.variables(), &[])
+            }
             Operator::Step { input, step: Step::Bind(variable, value) } => match value {
                 Expr::Constant(term) if term.is_bound() => extended(input, &[*variable], &[]),
-                Expr::Variable(other) if self.is_certain(*input, *other) => extended(input, &[*variable], &[]),
+                Expr::Variable(other) if self.is_certain(*input, *other) => {
+                    extended(input, &[*variable], &[])
+                }
                 _ => extended(input, &[], &[*variable]),
             },
             Operator::Identify { input, seed, .. } => extended(input, &[*seed], &[]),
@@ -127,7 +133,8 @@ impl Builder {
                 (columns, certain, inputs.iter().all(|input| self.needs_events(*input)))
             }
             Operator::Join { left, right, .. } => {
-                let (columns, certain, needs_events) = extended(left, self.certain(*right), self.columns(*right));
+                let (columns, certain, needs_events) =
+                    extended(left, self.certain(*right), self.columns(*right));
                 (columns, certain, needs_events || self.needs_events(*right))
             }
             Operator::Aggregate { input, groups, key, aggregates } => (
@@ -198,7 +205,8 @@ impl Builder {
     }
 
     pub(super) fn drop_columns(&mut self, input: NodeId, variables: &[Var]) -> NodeId {
-        let kept: Vec<_> = self.columns(input).iter().copied().filter(|column| !variables.contains(column)).collect();
+        let kept: Vec<_> =
+            self.columns(input).iter().copied().filter(|column| !variables.contains(column)).collect();
         self.keep(input, &kept)
     }
 

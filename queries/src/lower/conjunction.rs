@@ -33,7 +33,12 @@ pub(crate) fn conjuncts(expression: &Expression) -> Vec<&Expression> {
 }
 
 impl Planner<'_> {
-    pub(super) fn gather(&mut self, pattern: &GraphPattern, context: &Context, parts: &mut Conjunction) -> Result<(), Refusal> {
+    pub(super) fn gather(
+        &mut self,
+        pattern: &GraphPattern,
+        context: &Context,
+        parts: &mut Conjunction,
+    ) -> Result<(), Refusal> {
         match pattern {
             GraphPattern::Bgp { patterns } => {
                 for TriplePattern { subject, predicate, object } in patterns {
@@ -81,7 +86,8 @@ impl Planner<'_> {
         let certain = self.certain_in(&group);
         let mut fixed = Vec::new();
         for conjunct in conjuncts(condition) {
-            match self.plain(conjunct).filter(|filter| filter.variables().iter().all(|v| certain.contains(v))) {
+            match self.plain(conjunct).filter(|filter| filter.variables().iter().all(|v| certain.contains(v)))
+            {
                 Some(filter) => group.filters.push(filter),
                 None => fixed.push(conjunct),
             }
@@ -93,19 +99,27 @@ impl Planner<'_> {
             parts.filters.append(&mut group.filters);
         } else {
             let node = self.solve(group)?;
-            parts.relations.push(fixed.into_iter().try_fold(node, |node, filter| self.filter(node, filter, context))?);
+            parts
+                .relations
+                .push(fixed.into_iter().try_fold(node, |node, filter| self.filter(node, filter, context))?);
         }
         Ok(())
     }
 
     fn certain_in(&self, parts: &Conjunction) -> Vec<Var> {
         let patterns = parts.patterns.iter().flat_map(Pattern::variables);
-        let closures = parts.closures.iter().flat_map(|closure| closure.ends.iter().filter_map(|end| end.variable()));
+        let closures =
+            parts.closures.iter().flat_map(|closure| closure.ends.iter().filter_map(|end| end.variable()));
         let relations = parts.relations.iter().flat_map(|relation| self.nodes.certain(*relation)).copied();
         merged(patterns.chain(closures).chain(relations))
     }
 
-    pub(super) fn add_pattern(&mut self, atom: Atom, context: &Context, parts: &mut Conjunction) -> Result<(), Refusal> {
+    pub(super) fn add_pattern(
+        &mut self,
+        atom: Atom,
+        context: &Context,
+        parts: &mut Conjunction,
+    ) -> Result<(), Refusal> {
         let mut pattern = context.pattern(atom);
         if context.timed && !pattern.windows.is_empty() && pattern.time.is_none() {
             pattern.time = Some(self.time_variable());
@@ -119,7 +133,10 @@ impl Planner<'_> {
     pub(super) fn count_pattern(&mut self, pattern: &Pattern) -> Result<(), Refusal> {
         self.patterns.push(pattern.clone());
         if self.patterns.len() > MOST_PATTERNS {
-            return refuse("WHERE", format!("the query has more triple patterns than the limit of {MOST_PATTERNS}"));
+            return refuse(
+                "WHERE",
+                format!("the query has more triple patterns than the limit of {MOST_PATTERNS}"),
+            );
         }
         Ok(())
     }
@@ -129,7 +146,9 @@ impl Planner<'_> {
         let [subject, predicate, _] = &pattern.atom;
         let reads_streams = !self.query.declarations.windows.is_empty();
         let reason = match predicate.constant() {
-            _ if subject.constant().is_some_and(|subject| subject.is_literal()) => "a literal is never a subject".into(),
+            _ if subject.constant().is_some_and(|subject| subject.is_literal()) => {
+                "a literal is never a subject".into()
+            }
             Some(predicate)
                 if reads_streams
                     && pattern.windows.is_empty()
@@ -140,7 +159,8 @@ impl Planner<'_> {
             }
             _ => return,
         };
-        let text = Names { variables: self.nodes.names(), prefixes: &self.query.prologue.prefixes }.atom(&pattern.atom);
+        let text = Names { variables: self.nodes.names(), prefixes: &self.query.prologue.prefixes }
+            .atom(&pattern.atom);
         self.warn(format!("the pattern `{text}` can never match: {reason}"));
     }
 }

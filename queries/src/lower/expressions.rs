@@ -12,14 +12,29 @@ use tripletide_model::{Numeric, Term};
 pub(crate) use super::conjunction::conjuncts;
 use super::scopes::Existence;
 use super::{Context, Planner, Refusal, refuse};
-use crate::functions::{EXTENSION, Functions, TRIPLE_TIMESTAMP};
+use crate::functions::{EXTENSION, Functions, TRIPLE_TIMESTAMP, geosparql_name};
 use crate::plan::{Expr, Function, NodeId, Operator, Step, Var};
 
 /// Workers evaluate expressions recursively, on stacks of an ordinary size.
 const DEEPEST_EXPRESSION: usize = 256;
 const CASTS: [&str; 17] = [
-    "string", "boolean", "double", "float", "integer", "decimal", "date", "time", "dateTime", "duration",
-    "yearMonthDuration", "dayTimeDuration", "gYear", "gYearMonth", "gMonth", "gMonthDay", "gDay",
+    "string",
+    "boolean",
+    "double",
+    "float",
+    "integer",
+    "decimal",
+    "date",
+    "time",
+    "dateTime",
+    "duration",
+    "yearMonthDuration",
+    "dayTimeDuration",
+    "gYear",
+    "gYearMonth",
+    "gMonth",
+    "gMonthDay",
+    "gDay",
 ];
 
 /// A part of an expression that cannot be computed from its arguments.
@@ -37,13 +52,18 @@ pub(crate) trait Environment {
     fn functions(&self) -> (&Functions, &Iri<String>);
     fn variable(&mut self, variable: &Variable) -> Expr;
     fn special(&mut self, special: Special<'_>) -> Result<Expr, Refusal>;
+    fn warn(&mut self, _warning: String) {}
 }
 
 pub(crate) fn resolve(expression: &Expression, environment: &mut dyn Environment) -> Result<Expr, Refusal> {
     resolve_within(expression, environment, DEEPEST_EXPRESSION)
 }
 
-fn resolve_within(expression: &Expression, environment: &mut dyn Environment, depth: usize) -> Result<Expr, Refusal> {
+fn resolve_within(
+    expression: &Expression,
+    environment: &mut dyn Environment,
+    depth: usize,
+) -> Result<Expr, Refusal> {
     let Some(depth) = depth.checked_sub(1) else {
         return refuse("", format!("an expression nests deeper than the limit of {DEEPEST_EXPRESSION}"));
     };
@@ -79,25 +99,45 @@ fn resolve_within(expression: &Expression, environment: &mut dyn Environment, de
         Expression::In(a, list) => (Function::In, [&**a].into_iter().chain(list).collect()),
         Expression::Coalesce(list) => (Function::Coalesce, list.iter().collect()),
         Expression::FunctionCall(Sparql::Now, _) => return environment.special(Special::Now),
-        Expression::FunctionCall(function @ (Sparql::Rand | Sparql::Uuid | Sparql::StrUuid | Sparql::BNode), list) => {
+        Expression::FunctionCall(
+            function @ (Sparql::Rand | Sparql::Uuid | Sparql::StrUuid | Sparql::BNode),
+            list,
+        ) => {
             let list = list.iter().map(|argument| resolve_within(argument, environment, depth));
             let arguments = list.collect::<Result<_, _>>()?;
             return environment.special(Special::Random(function, arguments));
         }
-        Expression::FunctionCall(Sparql::Iri, list) => (Function::Iri(environment.functions().1.clone()), list.iter().collect()),
-        Expression::FunctionCall(Sparql::Custom(name), list) => match name.as_str().strip_prefix(EXTENSION) {
-            Some("timestamp") => return environment.special(Special::Timestamp(list)),
-            None if name == TRIPLE_TIMESTAMP => return environment.special(Special::Timestamp(list)),
-            Some(word) if word.starts_with("get") && list.is_empty() => return environment.special(Special::Interval(word)),
-            _ => (named_function(name, list.len(), environment.functions().0)?, list.iter().collect()),
-        },
-        Expression::FunctionCall(function, list) => (Function::Library(function.clone()), list.iter().collect()),
+        Expression::FunctionCall(Sparql::Iri, list) => {
+            (Function::Iri(environment.functions().1.clone()), list.iter().collect())
+        }
+        Expression::FunctionCall(Sparql::Custom(name), list) => {
+            match name.as_str().strip_prefix(EXTENSION) {
+                Some("timestamp") => return environment.special(Special::Timestamp(list)),
+                None if name == TRIPLE_TIMESTAMP => return environment.special(Special::Timestamp(list)),
+                Some(word) if word.starts_with("get") && list.is_empty() => {
+                    return environment.special(Special::Interval(word));
+                }
+                _ => {
+                    if let (Some(name), 4..) = (geosparql_name(name.as_str()), list.len()) {
+                        environment.warn(format!("no GeoSPARQL function takes {} arguments, so the call of {name} is always an error", list.len()));
+                    }
+                    (named_function(name, list.len(), environment.functions().0)?, list.iter().collect())
+                }
+            }
+        }
+        Expression::FunctionCall(function, list) => {
+            (Function::Library(function.clone()), list.iter().collect())
+        }
     };
     let arguments = arguments.into_iter().map(|argument| resolve_within(argument, environment, depth));
     Ok(Expr::Call(function, arguments.collect::<Result<_, _>>()?))
 }
 
-fn named_function(name: &oxrdf::NamedNode, arguments: usize, functions: &Functions) -> Result<Function, Refusal> {
+fn named_function(
+    name: &oxrdf::NamedNode,
+    arguments: usize,
+    functions: &Functions,
+) -> Result<Function, Refusal> {
     let iri = name.as_str();
     let keyword = iri.strip_prefix(EXTENSION);
     let (function, arity): (Function, RangeInclusive<usize>) = match (keyword, iri.strip_prefix(XSD)) {
@@ -106,7 +146,9 @@ fn named_function(name: &oxrdf::NamedNode, arguments: usize, functions: &Functio
         (Some("replace"), _) => (Function::Library(Sparql::Replace), 3..=4),
         (Some("substr"), _) => (Function::Library(Sparql::SubStr), 2..=3),
         (Some(word), _) if word.starts_with("get") => (Function::Coalesce, 0..=0),
-        (_, Some(datatype)) if CASTS.contains(&datatype) => (Function::Library(Sparql::Custom(name.clone())), 1..=1),
+        (_, Some(datatype)) if CASTS.contains(&datatype) => {
+            (Function::Library(Sparql::Custom(name.clone())), 1..=1)
+        }
         (_, Some(datatype)) if Numeric::is_type(datatype) => (Function::IntegerCast(iri.into()), 1..=1),
         _ => return refuse(iri, format!("function {name} is not supported")),
     };
@@ -130,20 +172,34 @@ impl Environment for OverRows<'_, '_> {
 
     fn variable(&mut self, variable: &Variable) -> Expr {
         match &mut self.rows {
-            Some((node, context)) => self.planner.column(variable, node, context).map_or(Term::UNBOUND.into(), Expr::from),
+            Some((node, context)) => {
+                self.planner.column(variable, node, context).map_or(Term::UNBOUND.into(), Expr::from)
+            }
             None => self.planner.variable(variable).into(),
         }
     }
 
+    fn warn(&mut self, warning: String) {
+        self.planner.warn(warning);
+    }
+
     fn special(&mut self, special: Special<'_>) -> Result<Expr, Refusal> {
-        let Some((node, context)) = &mut self.rows else { return refuse("", "the expression depends on its place") };
+        let Some((node, context)) = &mut self.rows else {
+            return refuse("", "the expression depends on its place");
+        };
         let planner = &mut *self.planner;
         Ok(match special {
             Special::Exists(pattern) => {
                 let Existence { rows, matches, key } = planner.exists(**node, pattern, context)?;
-                let sides = [planner.nodes.with(rows, matches, key.clone()), planner.nodes.without(rows, matches, key)];
+                let sides = [
+                    planner.nodes.with(rows, matches, key.clone()),
+                    planner.nodes.without(rows, matches, key),
+                ];
                 let answer = planner.nodes.hidden("exists");
-                let sides = sides.into_iter().zip([true, false]).map(|(side, holds)| planner.nodes.bind(side, answer, Term::from(holds)));
+                let sides = sides
+                    .into_iter()
+                    .zip([true, false])
+                    .map(|(side, holds)| planner.nodes.bind(side, answer, Term::from(holds)));
                 let sides = sides.collect();
                 **node = planner.nodes.union(sides);
                 answer.into()
@@ -158,11 +214,13 @@ impl Environment for OverRows<'_, '_> {
                 if arguments.is_empty() {
                     arguments.push(Term::from(-1 - planner.nodes.hidden("call").0 as i64).into());
                 }
-                Function::Seeded(function.clone()).of([planner.seed(node).into()].into_iter().chain(arguments))
+                Function::Seeded(function.clone())
+                    .of([planner.seed(node).into()].into_iter().chain(arguments))
             }
             Special::Timestamp(arguments) => planner.timestamp(arguments, node, context)?,
             Special::Interval(word) => {
-                let [start, end] = planner.interval(**node, &format!("get{}", word["get".len()..].to_uppercase()))?;
+                let [start, end] =
+                    planner.interval(**node, &format!("get{}", word["get".len()..].to_uppercase()))?;
                 match word {
                     "getstarttime" => Function::Instant.of([start]),
                     "getendtime" => Function::Instant.of([end]),
@@ -175,7 +233,12 @@ impl Environment for OverRows<'_, '_> {
 
 impl Planner<'_> {
     /// Resolves an expression over the rows of `node`, which gains any columns that it needs.
-    pub(super) fn expression(&mut self, expression: &Expression, node: &mut NodeId, context: &Context) -> Result<Expr, Refusal> {
+    pub(super) fn expression(
+        &mut self,
+        expression: &Expression,
+        node: &mut NodeId,
+        context: &Context,
+    ) -> Result<Expr, Refusal> {
         resolve(expression, &mut OverRows { planner: self, rows: Some((node, context)) })
     }
 
@@ -184,7 +247,12 @@ impl Planner<'_> {
         resolve(expression, &mut OverRows { planner: self, rows: None }).ok()
     }
 
-    pub(super) fn filter(&mut self, mut node: NodeId, condition: &Expression, context: &Context) -> Result<NodeId, Refusal> {
+    pub(super) fn filter(
+        &mut self,
+        mut node: NodeId,
+        condition: &Expression,
+        context: &Context,
+    ) -> Result<NodeId, Refusal> {
         for conjunct in conjuncts(condition) {
             node = match conjunct {
                 Expression::Exists(pattern) => {
@@ -207,7 +275,9 @@ impl Planner<'_> {
     /// A column with a random value for each row. All the expressions on one solution share it.
     pub(super) fn seed(&mut self, node: &mut NodeId) -> Var {
         let mut source = *node;
-        while let Operator::Step { input, step: Step::Bind(..) | Step::Filter(_) } = self.nodes.operator(source) {
+        while let Operator::Step { input, step: Step::Bind(..) | Step::Filter(_) } =
+            self.nodes.operator(source)
+        {
             source = *input;
         }
         if let Operator::Identify { seed, .. } = self.nodes.operator(source) {

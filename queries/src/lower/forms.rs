@@ -35,7 +35,12 @@ impl Planner<'_> {
             }
             Query::Ask { pattern, .. } => {
                 let rows = self.solutions(pattern, context)?;
-                Ok(Answer { form: Form::Ask, columns: Vec::new(), result: self.nodes.distinct(rows, &[]), order: Order::default() })
+                Ok(Answer {
+                    form: Form::Ask,
+                    columns: Vec::new(),
+                    result: self.nodes.distinct(rows, &[]),
+                    order: Order::default(),
+                })
             }
             Query::Construct { pattern, .. } => {
                 let rows = self.solutions(pattern, context)?;
@@ -44,12 +49,16 @@ impl Planner<'_> {
             Query::Describe { pattern, .. } => {
                 let (rows, order) = self.select(pattern, context)?;
                 let resource = self.nodes.hidden("resource");
-                let each = order.columns.iter().map(|column| self.nodes.bind(rows, resource, *column)).collect();
+                let each =
+                    order.columns.iter().map(|column| self.nodes.bind(rows, resource, *column)).collect();
                 let resources = self.nodes.union(each);
                 let resources = self.nodes.filter(resources, Function::Bound.of([resource]));
                 self.nodes.assume_certain(resources, resource);
                 let resources = self.nodes.distinct(resources, &[resource]);
-                let everywhere = Context { windows: (0..self.query.declarations.windows.len()).collect(), ..context.clone() };
+                let everywhere = Context {
+                    windows: (0..self.query.declarations.windows.len()).collect(),
+                    ..context.clone()
+                };
                 let (triples, columns) = self.describe(resources, resource, &everywhere)?;
                 Ok(self.graph_answer(triples, columns.into()))
             }
@@ -59,7 +68,9 @@ impl Planner<'_> {
     /// The solutions of a pattern under `SELECT *`, which spargebra adds to the other forms.
     fn solutions(&mut self, pattern: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
         match pattern {
-            GraphPattern::Project { inner, .. } if !matches!(**inner, GraphPattern::OrderBy { .. }) => self.lower(inner, context),
+            GraphPattern::Project { inner, .. } if !matches!(**inner, GraphPattern::OrderBy { .. }) => {
+                self.lower(inner, context)
+            }
             _ => self.lower(pattern, context),
         }
     }
@@ -67,7 +78,10 @@ impl Planner<'_> {
     fn construct(&mut self, mut rows: NodeId, context: &Context) -> Result<Answer, Refusal> {
         let template = &self.query.template;
         let names_graphs = template.iter().any(|quad| quad.graph_name != GraphNamePattern::DefaultGraph);
-        let columns: Vec<Var> = QUAD_COLUMNS[..3 + usize::from(names_graphs)].iter().map(|name| self.nodes.hidden(name)).collect();
+        let columns: Vec<Var> = QUAD_COLUMNS[..3 + usize::from(names_graphs)]
+            .iter()
+            .map(|name| self.nodes.hidden(name))
+            .collect();
         let mut blank_nodes = HashMap::default();
         let mut quads = Vec::new();
         for QuadPattern { subject, predicate, object, graph_name } in template {
@@ -82,13 +96,18 @@ impl Planner<'_> {
                     TermPattern::BlankNode(label) => {
                         let next = Term::from(blank_nodes.len() as i64);
                         let number = blank_nodes.entry(label).or_insert(next).clone();
-                        Function::Seeded(Sparql::BNode).of([self.seed(&mut rows).into(), Expr::Constant(number)])
+                        Function::Seeded(Sparql::BNode)
+                            .of([self.seed(&mut rows).into(), Expr::Constant(number)])
                     }
-                    TermPattern::Variable(name) => self.column(&name, &mut rows, context).map_or(Term::UNBOUND.into(), Expr::from),
+                    TermPattern::Variable(name) => {
+                        self.column(&name, &mut rows, context).map_or(Term::UNBOUND.into(), Expr::from)
+                    }
                     constant => self.slot(&constant).into(),
                 });
             }
-            self.count_pattern(&Context::default().pattern([0, 1, 2].map(|column| Slot::Variable(columns[column]))))?;
+            self.count_pattern(
+                &Context::default().pattern([0, 1, 2].map(|column| Slot::Variable(columns[column]))),
+            )?;
             quads.push(values);
         }
 
@@ -99,7 +118,10 @@ impl Planner<'_> {
         for values in quads {
             let conditions = legal.iter().cloned().chain((values.len() == 4).then(|| is_node(3)));
             let condition = Function::And.of(conditions);
-            let node = columns.iter().zip(values).fold(rows, |node, (column, value)| self.nodes.bind(node, *column, value));
+            let node = columns
+                .iter()
+                .zip(values)
+                .fold(rows, |node, (column, value)| self.nodes.bind(node, *column, value));
             branches.push(self.nodes.filter(node, condition));
         }
         let triples = self.nodes.union(branches);

@@ -36,7 +36,8 @@ impl<'a> Planner<'a> {
         let is_indexed = |pattern: &Pattern| pattern.windows.is_empty() && !self.catalog.live;
         let (indexed, changing): (Vec<_>, Vec<_>) = parts.patterns.iter().cloned().partition(is_indexed);
         let all_patterns = std::mem::replace(&mut parts.patterns, indexed);
-        let mut components: Vec<_> = stars(changing).into_iter().map(|star| self.star(star, &mut parts.filters)).collect();
+        let mut components: Vec<_> =
+            stars(changing).into_iter().map(|star| self.star(star, &mut parts.filters)).collect();
         for node in parts.relations.drain(..) {
             let rows = match self.nodes.operator(node) {
                 Operator::Values { rows, .. } => rows.len() as f64,
@@ -49,10 +50,13 @@ impl<'a> Planner<'a> {
         }
         loop {
             components.iter_mut().for_each(|component| self.apply_filters(component, &mut parts.filters));
-            let Some((rows, choice)) = self.cheapest(&components, &parts) else { return Ok(components[0].node) };
+            let Some((rows, choice)) = self.cheapest(&components, &parts) else {
+                return Ok(components[0].node);
+            };
             let node = match choice {
                 Choice::Lookup { component, pattern } => {
-                    let input = component.map_or_else(|| self.nodes.unit(), |index| components.remove(index).node);
+                    let input =
+                        component.map_or_else(|| self.nodes.unit(), |index| components.remove(index).node);
                     self.nodes.step(input, Step::Lookup(parts.patterns.remove(pattern)))
                 }
                 Choice::Closure { component, closure } => {
@@ -68,7 +72,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn star(&mut self, (centre, patterns): (Option<Var>, Vec<Pattern>), filters: &mut Vec<Expr>) -> Component {
+    fn star(
+        &mut self,
+        (centre, patterns): (Option<Var>, Vec<Pattern>),
+        filters: &mut Vec<Expr>,
+    ) -> Component {
         let mut key = patterns[0].variables();
         key.retain(|variable| patterns.iter().all(|pattern| pattern.variables().contains(variable)));
         // A triple's own time changes while the triple stays, so it identifies nothing.
@@ -78,9 +86,11 @@ impl<'a> Planner<'a> {
         for pattern in patterns {
             let mut variables = pattern.variables();
             variables.retain(|variable| pattern.time != Some(*variable));
-            let fits = |filter: &mut Expr| filter.variables().iter().all(|variable| variables.contains(variable));
+            let fits =
+                |filter: &mut Expr| filter.variables().iter().all(|variable| variables.contains(variable));
             let filters: Vec<_> = filters.extract_if(.., fits).collect();
-            let constants = [&pattern.atom[0], &pattern.atom[2]].into_iter().filter_map(Slot::constant).count();
+            let constants =
+                [&pattern.atom[0], &pattern.atom[2]].into_iter().filter_map(Slot::constant).count();
             rows *= SELECTIVITY.powi((constants + filters.len()) as i32);
             arms.push(Arm { pattern, filters });
         }
@@ -88,7 +98,9 @@ impl<'a> Planner<'a> {
     }
 
     fn apply_filters(&mut self, component: &mut Component, filters: &mut Vec<Expr>) {
-        let fits = |filter: &mut Expr| filter.variables().into_iter().all(|v| self.nodes.is_certain(component.node, v));
+        let fits = |filter: &mut Expr| {
+            filter.variables().into_iter().all(|v| self.nodes.is_certain(component.node, v))
+        };
         for filter in filters.extract_if(.., fits).collect::<Vec<_>>() {
             component.node = self.nodes.filter(component.node, filter);
             component.rows *= SELECTIVITY;
@@ -100,10 +112,19 @@ impl<'a> Planner<'a> {
         let (mut connected, mut starts, mut products) = (Vec::new(), Vec::new(), Vec::new());
         for (index, Component { node, rows, centre }) in components.iter().copied().enumerate() {
             let component = Some(index);
-            let is_bound = |slot: &Slot| slot.variable().is_some_and(|variable| self.nodes.is_certain(node, variable));
+            let is_bound =
+                |slot: &Slot| slot.variable().is_some_and(|variable| self.nodes.is_certain(node, variable));
             for (position, pattern) in parts.patterns.iter().enumerate() {
-                if pattern.atom.iter().filter_map(Slot::variable).any(|variable| self.nodes.has(node, variable)) {
-                    connected.push((rows * self.matches(pattern, is_bound), Choice::Lookup { component, pattern: position }));
+                if pattern
+                    .atom
+                    .iter()
+                    .filter_map(Slot::variable)
+                    .any(|variable| self.nodes.has(node, variable))
+                {
+                    connected.push((
+                        rows * self.matches(pattern, is_bound),
+                        Choice::Lookup { component, pattern: position },
+                    ));
                 }
             }
             for (position, closure) in parts.closures.iter().enumerate() {
@@ -115,7 +136,9 @@ impl<'a> Planner<'a> {
             }
             for (other_index, other) in components.iter().enumerate().skip(index + 1) {
                 let mut key = self.nodes.shared(node, other.node);
-                key.retain(|variable| self.nodes.is_certain(node, *variable) && self.nodes.is_certain(other.node, *variable));
+                key.retain(|variable| {
+                    self.nodes.is_certain(node, *variable) && self.nodes.is_certain(other.node, *variable)
+                });
                 let join = Choice::Join(index, other_index);
                 let is_keyed = |centre: Option<Var>| centre.is_some_and(|centre| key.contains(&centre));
                 match (is_keyed(centre), is_keyed(other.centre)) {
@@ -123,12 +146,17 @@ impl<'a> Planner<'a> {
                     (true, true) => connected.push((rows.min(other.rows), join)),
                     (true, false) => connected.push((other.rows, join)),
                     (false, true) => connected.push((rows, join)),
-                    (false, false) => connected.push(((rows.max(other.rows) * FAN_OUT).min(rows * other.rows), join)),
+                    (false, false) => {
+                        connected.push(((rows.max(other.rows) * FAN_OUT).min(rows * other.rows), join))
+                    }
                 }
             }
         }
         for (position, pattern) in parts.patterns.iter().enumerate().filter(|_| connected.is_empty()) {
-            starts.push((self.matches(pattern, |_| false), Choice::Lookup { component: None, pattern: position }));
+            starts.push((
+                self.matches(pattern, |_| false),
+                Choice::Lookup { component: None, pattern: position },
+            ));
         }
         for (position, closure) in parts.closures.iter().enumerate() {
             let is_anchored = closure.ends.iter().any(|end| end.constant().is_some());
@@ -141,7 +169,8 @@ impl<'a> Planner<'a> {
 
     /// The graphs of the static data in which a pattern is matched.
     pub(super) fn graphs_of<'b>(&'b self, pattern: &'b Pattern) -> impl Iterator<Item = &'a Graph> + 'b {
-        let allows = |name| pattern.graph.as_ref().is_some_and(|slot| slot.constant().is_none_or(|only| only == name));
+        let allows =
+            |name| pattern.graph.as_ref().is_some_and(|slot| slot.constant().is_none_or(|only| only == name));
         let named = self.catalog.named.iter().filter(move |(name, _)| allows(name)).map(|(_, graph)| *graph);
         named.chain(self.catalog.default.filter(|_| pattern.graph.is_none()))
     }
@@ -150,7 +179,8 @@ impl<'a> Planner<'a> {
     fn matches(&self, pattern: &Pattern, is_bound: impl Fn(&Slot) -> bool) -> f64 {
         let [subject, predicate, object] = &pattern.atom;
         let relations = self.graphs_of(pattern).flat_map(Graph::relations);
-        let relations = relations.filter(|(name, _)| predicate.constant().map_or(!name.is_internal(), |only| only == *name));
+        let relations = relations
+            .filter(|(name, _)| predicate.constant().map_or(!name.is_internal(), |only| only == *name));
         let total = relations.map(|(_, relation)| {
             let triples = relation.triples() as f64;
             let for_subject = match subject.constant() {
@@ -159,7 +189,9 @@ impl<'a> Planner<'a> {
             };
             // Statistics about objects cost an index, so they are not asked for without need.
             match (for_subject, object.constant()) {
-                (Some(matches), _) if object.constant().is_some() || is_bound(object) => matches.min(1.0) * SELECTIVITY,
+                (Some(matches), _) if object.constant().is_some() || is_bound(object) => {
+                    matches.min(1.0) * SELECTIVITY
+                }
                 (Some(matches), _) => matches,
                 (None, Some(object)) => relation.with_object(object) as f64,
                 (None, None) if is_bound(object) => triples / relation.objects() as f64,
@@ -175,7 +207,9 @@ impl<'a> Planner<'a> {
 fn stars(patterns: Vec<Pattern>) -> Vec<(Option<Var>, Vec<Pattern>)> {
     let mut stars: Vec<(Option<Var>, Vec<Pattern>)> = Vec::new();
     let place = |stars: &mut Vec<(Option<Var>, Vec<Pattern>)>, centre: Option<Var>, pattern: Pattern| {
-        let fits = |(other, arms): &&mut (_, Vec<Pattern>)| centre.is_some() && *other == centre && arms[0].graph == pattern.graph;
+        let fits = |(other, arms): &&mut (_, Vec<Pattern>)| {
+            centre.is_some() && *other == centre && arms[0].graph == pattern.graph
+        };
         match stars.iter_mut().find(fits) {
             Some((_, arms)) => arms.push(pattern),
             None => stars.push((centre, vec![pattern])),

@@ -51,7 +51,8 @@ pub(crate) fn refuse<T>(word: impl ToString, message: impl ToString) -> Result<T
 
 pub(crate) fn plan(query: &Parsed, catalog: &Catalog<'_>) -> Result<Plan, QueryError> {
     let planned = with_stack_for(query.size, || Planner::new(query, catalog).plan());
-    planned.map_err(|Refusal { word, message }| Problem::new(query.locate(&word), message).within(&query.source))
+    planned
+        .map_err(|Refusal { word, message }| Problem::new(query.locate(&word), message).within(&query.source))
 }
 
 /// Where in the query a pattern stands.
@@ -70,7 +71,13 @@ struct Context {
 
 impl Context {
     fn pattern(&self, atom: Atom) -> Pattern {
-        Pattern { atom, windows: self.windows.clone(), stored: self.stored, graph: self.graph.clone(), time: self.event_time }
+        Pattern {
+            atom,
+            windows: self.windows.clone(),
+            stored: self.stored,
+            graph: self.graph.clone(),
+            time: self.event_time,
+        }
     }
 }
 
@@ -142,7 +149,8 @@ impl<'a> Planner<'a> {
 
     fn variable(&mut self, variable: &Variable) -> Var {
         // spargebra names the variables that it invents at random.
-        let is_invented = variable.as_str().len() > 24 && variable.as_str().bytes().all(|b| b.is_ascii_hexdigit());
+        let is_invented =
+            variable.as_str().len() > 24 && variable.as_str().bytes().all(|b| b.is_ascii_hexdigit());
         self.named(variable.as_str(), (!is_invented).then_some(variable.as_str()))
     }
 

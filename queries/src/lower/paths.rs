@@ -36,7 +36,9 @@ impl Planner<'_> {
         parts: &mut Conjunction,
     ) -> Result<(), Refusal> {
         match path {
-            Path::NamedNode(predicate) => self.add_pattern([subject, Slot::Constant(predicate.into()), object], context, parts),
+            Path::NamedNode(predicate) => {
+                self.add_pattern([subject, Slot::Constant(predicate.into()), object], context, parts)
+            }
             Path::Reverse(inner) => self.add_path(object, inner, subject, context, parts),
             Path::Sequence(first, second) => {
                 let middle = Slot::Variable(self.nodes.hidden(""));
@@ -57,7 +59,10 @@ impl Planner<'_> {
             }
             Path::ZeroOrMore(step) | Path::OneOrMore(step) | Path::ZeroOrOne(step) => {
                 if context.timed && context.event_time.is_none() && !context.windows.is_empty() {
-                    return refuse("WHERE", "a path with *, + or ? has no time of its own: put it in a sub-query or in GRAPH ?event");
+                    return refuse(
+                        "WHERE",
+                        "a path with *, + or ? has no time of its own: put it in a sub-query or in GRAPH ?event",
+                    );
                 }
                 parts.closures.push(Closure {
                     ends: [subject, object],
@@ -72,18 +77,32 @@ impl Planner<'_> {
     }
 
     /// A path by itself, or joined with `given`.
-    fn path(&mut self, subject: Slot, path: &Path, object: Slot, given: Option<NodeId>, context: &Context) -> Result<NodeId, Refusal> {
+    fn path(
+        &mut self,
+        subject: Slot,
+        path: &Path,
+        object: Slot,
+        given: Option<NodeId>,
+        context: &Context,
+    ) -> Result<NodeId, Refusal> {
         let mut parts = Conjunction { relations: given.into_iter().collect(), ..Conjunction::default() };
         self.add_path(subject, path, object, context, &mut parts)?;
         self.solve(parts)
     }
 
     /// Joins `input` with a closure. `siblings` are the patterns that it is joined with in the end.
-    pub(super) fn follow(&mut self, closure: Closure, input: Option<NodeId>, siblings: &[Pattern]) -> Result<NodeId, Refusal> {
+    pub(super) fn follow(
+        &mut self,
+        closure: Closure,
+        input: Option<NodeId>,
+        siblings: &[Pattern],
+    ) -> Result<NodeId, Refusal> {
         let Closure { ends: [subject, object], step, repeats, may_be_empty, context } = closure;
         let strength = |end: &Slot| match end {
             Slot::Constant(_) => 2,
-            Slot::Variable(variable) => i32::from(input.is_some_and(|input| self.nodes.is_certain(input, *variable))),
+            Slot::Variable(variable) => {
+                i32::from(input.is_some_and(|input| self.nodes.is_certain(input, *variable)))
+            }
         };
         let is_bound = strength(&subject).max(strength(&object)) > 0;
         let (start, step, end) = match strength(&object) > strength(&subject) {
@@ -91,12 +110,15 @@ impl Planner<'_> {
             false => (subject, step, object),
         };
         let (from, to) = (self.nodes.hidden("from"), self.nodes.hidden("to"));
-        let key: Vec<Var> = context.graph.iter().filter_map(Slot::variable).chain(context.event_time).collect();
+        let key: Vec<Var> =
+            context.graph.iter().filter_map(Slot::variable).chain(context.event_time).collect();
         let [start_columns, columns] = [&[from][..], &[from, to]].map(|ends| [&key, ends].concat());
 
         let starts = match (&start, input) {
             (Slot::Constant(term), _) => Some(self.nodes.terms(from, [term.clone()])),
-            (Slot::Variable(variable), Some(input)) if is_bound => Some(self.nodes.bind(input, from, *variable)),
+            (Slot::Variable(variable), Some(input)) if is_bound => {
+                Some(self.nodes.bind(input, from, *variable))
+            }
             _ => None,
         };
         let starts = starts.map(|starts| {
@@ -131,28 +153,55 @@ impl Planner<'_> {
     }
 
     /// The subjects and objects of the graph, with repeats; only those `among` some, if given.
-    fn graph_nodes(&mut self, node: Var, among: Option<NodeId>, context: &Context) -> Result<NodeId, Refusal> {
+    fn graph_nodes(
+        &mut self,
+        node: Var,
+        among: Option<NodeId>,
+        context: &Context,
+    ) -> Result<NodeId, Refusal> {
         let mut branches = Vec::new();
         for position in [0, 2] {
-            let atom = [0, 1, 2].map(|other| Slot::Variable(if other == position { node } else { self.nodes.hidden("") }));
+            let atom = [0, 1, 2]
+                .map(|other| Slot::Variable(if other == position { node } else { self.nodes.hidden("") }));
             let relations = among.into_iter().collect();
-            branches.push(self.solve(Conjunction { patterns: vec![context.pattern(atom)], relations, ..Conjunction::default() })?);
+            branches.push(self.solve(Conjunction {
+                patterns: vec![context.pattern(atom)],
+                relations,
+                ..Conjunction::default()
+            })?);
         }
         Ok(self.nodes.union(branches))
     }
 
     /// The triples about each `resource`, and about the blank nodes that they lead to.
-    pub(super) fn describe(&mut self, resources: NodeId, resource: Var, context: &Context) -> Result<(NodeId, [Var; 3]), Refusal> {
-        let [link, node, subject, predicate, object] = ["link", "node", "s", "p", "o"].map(|name| self.nodes.hidden(name));
+    pub(super) fn describe(
+        &mut self,
+        resources: NodeId,
+        resource: Var,
+        context: &Context,
+    ) -> Result<(NodeId, [Var; 3]), Refusal> {
+        let [link, node, subject, predicate, object] =
+            ["link", "node", "s", "p", "o"].map(|name| self.nodes.hidden(name));
         let is_blank = Function::Library(spargebra::algebra::Function::IsBlank).of([node]);
         let patterns = vec![context.pattern([resource, link, node].map(Slot::Variable))];
-        let edges = self.solve(Conjunction { patterns, filters: vec![is_blank], ..Conjunction::default() })?;
+        let edges =
+            self.solve(Conjunction { patterns, filters: vec![is_blank], ..Conjunction::default() })?;
         let edges = self.nodes.keep(edges, &[resource, node]);
-        let reached = self.nodes.add(Operator::Reach { edges, starts: resources, key: Vec::new(), from: resource, to: node });
-        let subjects = [(resources, resource), (reached, node)].map(|(rows, column)| self.nodes.bind(rows, subject, column));
+        let reached = self.nodes.add(Operator::Reach {
+            edges,
+            starts: resources,
+            key: Vec::new(),
+            from: resource,
+            to: node,
+        });
+        let subjects = [(resources, resource), (reached, node)]
+            .map(|(rows, column)| self.nodes.bind(rows, subject, column));
         let subjects = self.nodes.union(subjects.into());
         let relations = vec![self.nodes.distinct(subjects, &[subject])];
         let patterns = vec![context.pattern([subject, predicate, object].map(Slot::Variable))];
-        Ok((self.solve(Conjunction { patterns, relations, ..Conjunction::default() })?, [subject, predicate, object]))
+        Ok((
+            self.solve(Conjunction { patterns, relations, ..Conjunction::default() })?,
+            [subject, predicate, object],
+        ))
     }
 }

@@ -45,7 +45,12 @@ impl Planner<'_> {
     }
 
     /// Gives a node the scopes whose hidden columns are among `columns`.
-    pub(super) fn with_scopes_among(&mut self, mut node: NodeId, columns: &[Var], context: &Context) -> NodeId {
+    pub(super) fn with_scopes_among(
+        &mut self,
+        mut node: NodeId,
+        columns: &[Var],
+        context: &Context,
+    ) -> NodeId {
         for scope in context.scopes.iter().rev() {
             if columns.contains(&scope.hidden[0]) && !self.nodes.has(node, scope.hidden[0]) {
                 node = self.nodes.join(node, scope.seed);
@@ -58,7 +63,8 @@ impl Planner<'_> {
     pub(super) fn in_view_of(&mut self, mut node: NodeId, variables: &[Var], context: &Context) -> NodeId {
         for scope in context.scopes.iter().rev() {
             let has_scope = self.nodes.has(node, scope.hidden[0]);
-            let is_missing = |v: &Var| !(self.nodes.is_certain(node, *v) || has_scope && self.nodes.has(node, *v));
+            let is_missing =
+                |v: &Var| !(self.nodes.is_certain(node, *v) || has_scope && self.nodes.has(node, *v));
             if scope.visible.iter().any(|variable| variables.contains(variable) && is_missing(variable)) {
                 node = self.nodes.join(node, scope.seed);
             }
@@ -74,7 +80,8 @@ impl Planner<'_> {
 
     /// Gives a node the scopes that could change what it holds: its graph's, and any that supplies a column.
     pub(super) fn fully_scoped(&mut self, node: NodeId, context: &Context) -> NodeId {
-        let supplies = |scope: &&Rc<Scope>| scope.visible.iter().any(|variable| self.nodes.has(node, *variable));
+        let supplies =
+            |scope: &&Rc<Scope>| scope.visible.iter().any(|variable| self.nodes.has(node, *variable));
         let wanted: Vec<_> = context.scopes.iter().filter(supplies).map(|scope| scope.hidden[0]).collect();
         self.with_scopes_among(node, &wanted, context)
     }
@@ -110,7 +117,12 @@ impl Planner<'_> {
         self.gather(inner, &Context { graph, event_time: None, ..context.clone() }, parts).map(|()| true)
     }
 
-    pub(super) fn graph(&mut self, name: &NamedNodePattern, inner: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
+    pub(super) fn graph(
+        &mut self,
+        name: &NamedNodePattern,
+        inner: &GraphPattern,
+        context: &Context,
+    ) -> Result<NodeId, Refusal> {
         let slot = self.graph_slot(name, context);
         let graph = self.nodes.hidden("graph");
         let event_time = (!context.windows.is_empty()).then(|| self.time_variable());
@@ -119,9 +131,15 @@ impl Planner<'_> {
 
         let mut seed = self.graph_names(graph, &inside)?;
         if let Slot::Constant(name) = &slot {
-            seed = self.nodes.filter(seed, Function::SameTerm.of([Slot::Variable(graph), Slot::Constant(name.clone())]));
+            seed = self
+                .nodes
+                .filter(seed, Function::SameTerm.of([Slot::Variable(graph), Slot::Constant(name.clone())]));
         }
-        inside.scopes.push(Rc::new(Scope { hidden: [graph].into_iter().chain(event_time).collect(), visible: Vec::new(), seed }));
+        inside.scopes.push(Rc::new(Scope {
+            hidden: [graph].into_iter().chain(event_time).collect(),
+            visible: Vec::new(),
+            seed,
+        }));
         let mut parts = Conjunction::default();
         if slot.constant().is_some() && context.windows.is_empty() {
             // Starting from the one name lets every lookup go straight to its graph.
@@ -145,11 +163,17 @@ impl Planner<'_> {
 
     /// Lowers `pattern` for each distinct row of `outer`. Gives `outer` with the columns that say
     /// which instance is whose, the pattern's rows, and the context with the new scope.
-    fn correlate(&mut self, outer: NodeId, pattern: &GraphPattern, context: &Context) -> Result<(NodeId, NodeId, Context), Refusal> {
+    fn correlate(
+        &mut self,
+        outer: NodeId,
+        pattern: &GraphPattern,
+        context: &Context,
+    ) -> Result<(NodeId, NodeId, Context), Refusal> {
         let mentioned = self.mentioned(pattern);
         let enclosing: Vec<_> = context.scopes.iter().map(|scope| scope.hidden[0]).collect();
         let outer = self.in_view_of(outer, &[&mentioned[..], &enclosing].concat(), context);
-        let visible: Vec<_> = mentioned.into_iter().filter(|variable| self.nodes.has(outer, *variable)).collect();
+        let visible: Vec<_> =
+            mentioned.into_iter().filter(|variable| self.nodes.has(outer, *variable)).collect();
 
         let instance = self.nodes.hidden("outer");
         let mut hidden = vec![instance];
@@ -167,8 +191,14 @@ impl Planner<'_> {
         Ok((rows, self.lower(pattern, &inside)?, inside))
     }
 
-    pub(super) fn exists(&mut self, outer: NodeId, pattern: &GraphPattern, context: &Context) -> Result<Existence, Refusal> {
-        let (rows, matches, inside) = self.correlate(outer, pattern, &Context { timed: false, ..context.clone() })?;
+    pub(super) fn exists(
+        &mut self,
+        outer: NodeId,
+        pattern: &GraphPattern,
+        context: &Context,
+    ) -> Result<Existence, Refusal> {
+        let (rows, matches, inside) =
+            self.correlate(outer, pattern, &Context { timed: false, ..context.clone() })?;
         let scope = inside.scopes.last().map(|scope| scope.hidden.clone()).unwrap_or_default();
         if !self.nodes.has(matches, scope[0]) && self.nodes.share_only_keys(rows, matches) {
             return Ok(Existence { rows, matches, key: self.nodes.shared(rows, matches) });
@@ -176,14 +206,24 @@ impl Planner<'_> {
         Ok(Existence { rows, matches: self.with_scopes_among(matches, &scope, &inside), key: merged(scope) })
     }
 
-    pub(super) fn lateral(&mut self, left: &GraphPattern, right: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
+    pub(super) fn lateral(
+        &mut self,
+        left: &GraphPattern,
+        right: &GraphPattern,
+        context: &Context,
+    ) -> Result<NodeId, Refusal> {
         let left = self.lower(left, context)?;
         let (rows, matches, _) = self.correlate(left, right, context)?;
         Ok(self.nodes.join(rows, matches))
     }
 
     /// The variable for a name, as a column of `node`; `None` if it has no value there.
-    pub(super) fn column(&mut self, variable: &Variable, node: &mut NodeId, context: &Context) -> Option<Var> {
+    pub(super) fn column(
+        &mut self,
+        variable: &Variable,
+        node: &mut NodeId,
+        context: &Context,
+    ) -> Option<Var> {
         let variable = self.variable(variable);
         *node = self.in_view_of(*node, &[variable], context);
         self.nodes.has(*node, variable).then_some(variable)

@@ -28,25 +28,40 @@ impl Planner<'_> {
     pub(super) fn interval(&self, node: NodeId, word: &str) -> Result<[Expr; 2], Refusal> {
         let times: Vec<_> = self.times.iter().copied().filter(|time| self.nodes.has(node, *time)).collect();
         match times[..] {
-            [] => refuse(word, format!("{word} needs a pattern in a window, outside any sub-query or aggregate, to give it a time")),
+            [] => refuse(
+                word,
+                format!(
+                    "{word} needs a pattern in a window, outside any sub-query or aggregate, to give it a time"
+                ),
+            ),
             [only] => Ok([only.into(), only.into()]),
             _ => Ok([Function::Least, Function::Greatest].map(|extreme| extreme.of(times.iter().copied()))),
         }
     }
 
     /// `left`, followed by the `SERVICE` block that a sequence operator and its right side became.
-    pub(super) fn sequence(&mut self, left: &GraphPattern, right: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
-        let GraphPattern::Service { name, inner: right, .. } = right else { return refuse("WHERE", "expected a sequence") };
+    pub(super) fn sequence(
+        &mut self,
+        left: &GraphPattern,
+        right: &GraphPattern,
+        context: &Context,
+    ) -> Result<NodeId, Refusal> {
+        let GraphPattern::Service { name, inner: right, .. } = right else {
+            return refuse("WHERE", "expected a sequence");
+        };
         let name = service_name(name).unwrap_or_default();
-        let within = name.strip_prefix("absence:").and_then(|micros| micros.parse().ok()).map(Span::from_micros);
+        let within =
+            name.strip_prefix("absence:").and_then(|micros| micros.parse().ok()).map(Span::from_micros);
         let word = if within.is_some() { "FOLLOWED".into() } else { name.to_uppercase() };
 
         let context = &Context { timed: true, ..context.clone() };
         let first_pattern = self.patterns.len();
         let (left, right) = (self.lower(left, context)?, self.lower(right, context)?);
-        let ([left_start, left_end], [right_start, right_end]) = (self.interval(left, &word)?, self.interval(right, &word)?);
+        let ([left_start, left_end], [right_start, right_end]) =
+            (self.interval(left, &word)?, self.interval(right, &word)?);
         let condition = if name.contains("equals") {
-            Function::And.of([[left_start, right_start], [left_end.clone(), right_end.clone()]].map(|pair| Function::Equal.of(pair)))
+            Function::And.of([[left_start, right_start], [left_end.clone(), right_end.clone()]]
+                .map(|pair| Function::Equal.of(pair)))
         } else {
             Function::Less.of([left_end.clone(), right_start])
         };
@@ -54,14 +69,17 @@ impl Planner<'_> {
             (_, Some(within)) => {
                 self.check_absence(within, first_pattern)?;
                 let deadline = Function::Add.of([left_end, Term::from(within.micros()).into()]);
-                let condition = Function::And.of([condition, Function::LessOrEqual.of([right_end, deadline.clone()])]);
+                let condition =
+                    Function::And.of([condition, Function::LessOrEqual.of([right_end, deadline.clone()])]);
                 Ok(self.absence(left, right, condition, deadline, context))
             }
             ("seq" | "equals", _) => {
                 let pairs = self.nodes.join(left, right);
                 Ok(self.nodes.filter(pairs, condition))
             }
-            ("optionalseq" | "optionalequals", _) => self.left_join(right, left, None, Some(condition), context),
+            ("optionalseq" | "optionalequals", _) => {
+                self.left_join(right, left, None, Some(condition), context)
+            }
             _ => self.left_join(left, right, None, Some(condition), context),
         }
     }
@@ -78,7 +96,10 @@ impl Planner<'_> {
                 _ => false,
             };
             if !fits {
-                let message = format!("WITHIN {within} needs a window whose RANGE is longer by at least its STEP, not {}", window.extent);
+                let message = format!(
+                    "WITHIN {within} needs a window whose RANGE is longer by at least its STEP, not {}",
+                    window.extent
+                );
                 return refuse("WITHIN", message);
             }
         }
@@ -86,8 +107,16 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn absence(&mut self, left: NodeId, right: NodeId, followed: Expr, deadline: Expr, context: &Context) -> NodeId {
-        let mut left = self.with_scopes_among(left, &self.nodes.columns(right).to_vec(), context);
+    fn absence(
+        &mut self,
+        left: NodeId,
+        right: NodeId,
+        followed: Expr,
+        deadline: Expr,
+        context: &Context,
+    ) -> NodeId {
+        let columns = self.nodes.columns(right).to_vec();
+        let mut left = self.with_scopes_among(left, &columns, context);
         let mut key = self.nodes.shared(left, right);
         key.extend(deadline.variables().into_iter().filter(|time| !self.nodes.has(right, *time)));
         key.sort_unstable();
@@ -99,8 +128,14 @@ impl Planner<'_> {
     }
 
     /// `timestamp(?event)`, and C-SPARQL's `timestamp(?variable)` and `timestamp(s, p, o)`.
-    pub(super) fn timestamp(&mut self, arguments: &[Expression], node: &mut NodeId, context: &Context) -> Result<Expr, Refusal> {
-        let everywhere = Context { windows: (0..self.query.declarations.windows.len()).collect(), ..Context::default() };
+    pub(super) fn timestamp(
+        &mut self,
+        arguments: &[Expression],
+        node: &mut NodeId,
+        context: &Context,
+    ) -> Result<Expr, Refusal> {
+        let everywhere =
+            Context { windows: (0..self.query.declarations.windows.len()).collect(), ..Context::default() };
         if everywhere.windows.is_empty() {
             return refuse("timestamp", "timestamp() needs a query that reads a stream");
         }
@@ -115,7 +150,8 @@ impl Planner<'_> {
             [subject, predicate, object] => {
                 let atom = [subject, predicate, object].map(Slot::clone);
                 // The triple's time is that in the windows where the query matches it.
-                let matched = self.patterns.iter().find(|pattern| pattern.atom == atom && !pattern.windows.is_empty());
+                let matched =
+                    self.patterns.iter().find(|pattern| pattern.atom == atom && !pattern.windows.is_empty());
                 let windows = matched.map_or(everywhere.windows, |pattern| pattern.windows.clone());
                 let time = self.triple_time(Context { windows, ..Context::default() }.pattern(atom), node)?;
                 Ok(Function::Milliseconds.of([time]))
@@ -129,7 +165,12 @@ impl Planner<'_> {
     }
 
     /// Columns with the time of the event that `slot` names, or else of the triples that bind it.
-    fn times_of(&mut self, slot: &Slot, node: &mut NodeId, everywhere: &Context) -> Result<Vec<Var>, Refusal> {
+    fn times_of(
+        &mut self,
+        slot: &Slot,
+        node: &mut NodeId,
+        everywhere: &Context,
+    ) -> Result<Vec<Var>, Refusal> {
         let events = self.event_times.iter().filter(|(event, _)| slot.variable() == Some(*event));
         let times: Vec<_> = events.map(|(_, time)| *time).collect();
         if !times.is_empty() && times.iter().all(|time| self.nodes.has(*node, *time)) {
@@ -138,19 +179,30 @@ impl Planner<'_> {
         let binds = |pattern: &&Pattern| {
             !pattern.windows.is_empty()
                 && pattern.atom.contains(slot)
-                && pattern.atom.iter().filter_map(Slot::variable).all(|variable| self.nodes.has(*node, variable))
+                && pattern
+                    .atom
+                    .iter()
+                    .filter_map(Slot::variable)
+                    .all(|variable| self.nodes.has(*node, variable))
         };
-        let patterns: Vec<_> = self.patterns.iter().filter(binds).filter(|_| times.is_empty()).cloned().collect();
+        let patterns: Vec<_> =
+            self.patterns.iter().filter(binds).filter(|_| times.is_empty()).cloned().collect();
         let mut times = Vec::new();
         for pattern in patterns {
             times.push(self.triple_time(Pattern { stored: false, graph: None, ..pattern }, node)?);
         }
         // The name may also be an event's that came from elsewhere, as through a sub-query.
         let [name, each, latest] = ["event", "time", "time"].map(|purpose| self.nodes.hidden(purpose));
-        let context = Context { graph: Some(Slot::Variable(name)), event_time: Some(each), ..everywhere.clone() };
+        let context =
+            Context { graph: Some(Slot::Variable(name)), event_time: Some(each), ..everywhere.clone() };
         let input = self.graph_names(name, &context)?;
         let max = Aggregate { aggregator: Aggregator::Max, arguments: vec![each], distinct: false };
-        let events = self.nodes.add(Operator::Aggregate { input, groups: None, key: vec![name], aggregates: vec![(latest, max)] });
+        let events = self.nodes.add(Operator::Aggregate {
+            input,
+            groups: None,
+            key: vec![name],
+            aggregates: vec![(latest, max)],
+        });
         let events = self.nodes.unify(events, name, slot);
         self.attach(node, events);
         times.push(latest);
@@ -159,7 +211,10 @@ impl Planner<'_> {
 
     fn triple_time(&mut self, pattern: Pattern, node: &mut NodeId) -> Result<Var, Refusal> {
         let time = self.nodes.hidden("time");
-        let times = self.solve(Conjunction { patterns: vec![Pattern { time: Some(time), ..pattern }], ..Conjunction::default() })?;
+        let times = self.solve(Conjunction {
+            patterns: vec![Pattern { time: Some(time), ..pattern }],
+            ..Conjunction::default()
+        })?;
         self.attach(node, times);
         Ok(time)
     }

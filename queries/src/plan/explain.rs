@@ -5,8 +5,11 @@ use std::fmt::Write;
 use tripletide_model::Term;
 use tripletide_model::vocabulary::abbreviate;
 
-use super::{Aggregate, Atom, Expr, Function, NodeId, Operator, Order, OrderKey, Pattern, Plan, Slot, Step, Var};
+use super::{
+    Aggregate, Atom, Expr, Function, NodeId, Operator, Order, OrderKey, Pattern, Plan, Slot, Step, Var,
+};
 use crate::Window;
+use crate::rules::property_of_steps;
 
 /// What a node did in a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,7 +41,10 @@ impl Names<'_> {
     }
 
     fn term(&self, term: &Term) -> String {
-        abbreviate(term, self.prefixes)
+        match property_of_steps(term) {
+            Some(property) => format!("step({})", abbreviate(&property, self.prefixes)),
+            None => abbreviate(term, self.prefixes),
+        }
     }
 
     fn slot(&self, slot: &Slot) -> String {
@@ -89,40 +95,51 @@ impl Names<'_> {
     }
 
     fn order(&self, order: &Order) -> String {
-        let key = |key: &OrderKey| self.variable(key.variable) + if key.descending { " descending" } else { "" };
+        let key =
+            |key: &OrderKey| self.variable(key.variable) + if key.descending { " descending" } else { "" };
         order.keys.iter().map(key).chain(["the order of terms".into()]).collect::<Vec<_>>().join(", ")
     }
 
     fn aggregate(&self, (variable, aggregate): &(Var, Aggregate)) -> String {
         let distinct = if aggregate.distinct { "distinct " } else { "" };
-        let arguments = if aggregate.arguments.is_empty() { "*".into() } else { self.variables(&aggregate.arguments) };
+        let arguments =
+            if aggregate.arguments.is_empty() { "*".into() } else { self.variables(&aggregate.arguments) };
         format!("{} = {:?} of {distinct}{arguments}", self.variable(*variable), aggregate.aggregator)
     }
 
     fn operator(&self, operator: &Operator) -> String {
         match operator {
-            Operator::Values { variables, rows } => format!("Values of {}: {} rows", self.variables(variables), rows.len()),
+            Operator::Values { variables, rows } => {
+                format!("Values of {}: {} rows", self.variables(variables), rows.len())
+            }
             Operator::Now(variable) => format!("Now as {}", self.variable(*variable)),
             Operator::Star { key, .. } => format!("Star on {}", self.variables(key)),
-            Operator::Step { step: Step::Filter(condition), .. } => format!("Filter {}", self.expression(condition)),
+            Operator::Step { step: Step::Filter(condition), .. } => {
+                format!("Filter {}", self.expression(condition))
+            }
             Operator::Step { step: Step::Bind(variable, value), .. } => {
                 format!("Bind {} = {}", self.variable(*variable), self.expression(value))
             }
-            Operator::Step { step: Step::Lookup(pattern), .. } => format!("Look up {}", self.pattern(pattern, &[])),
+            Operator::Step { step: Step::Lookup(pattern), .. } => {
+                format!("Look up {}", self.pattern(pattern, &[]))
+            }
             Operator::Step { step: Step::Project, .. } => "Project".into(),
             Operator::Union(_) => "Union".into(),
             Operator::Join { key, .. } => format!("Join on {}", self.variables(key)),
             Operator::Antijoin { key, .. } => format!("Antijoin on {}", self.variables(key)),
             Operator::Distinct(_) => "Distinct".into(),
             Operator::Aggregate { key, aggregates, .. } => {
-                let aggregates: Vec<_> = aggregates.iter().map(|aggregate| self.aggregate(aggregate)).collect();
+                let aggregates: Vec<_> =
+                    aggregates.iter().map(|aggregate| self.aggregate(aggregate)).collect();
                 format!("Group by {}: {}", self.variables(key), aggregates.join(", "))
             }
             Operator::TopK { order, offset, limit, .. } => {
                 let limit = limit.map_or("all".into(), |limit| limit.to_string());
                 format!("Top {limit} after {offset}, by {}", self.order(order))
             }
-            Operator::Reach { from, to, .. } => format!("Reach {} from {}", self.variable(*to), self.variable(*from)),
+            Operator::Reach { from, to, .. } => {
+                format!("Reach {} from {}", self.variable(*to), self.variable(*from))
+            }
             Operator::Identify { seed, .. } => format!("Identify as {}", self.variable(*seed)),
             Operator::Delay { due, .. } => format!("Delay until {}", self.variable(*due)),
         }
@@ -143,7 +160,12 @@ impl Plan {
             let [name, stream] = [&*window.name, &window.stream].map(|name| names.term(&Term::iri(name)));
             let _ = writeln!(text, "Window {name} on {stream} {}", window.extent);
         }
-        let _ = writeln!(text, "Report {}, by {}", names.variables(&self.output.columns), names.order(&self.output));
+        let _ = writeln!(
+            text,
+            "Report {}, by {}",
+            names.variables(&self.output.columns),
+            names.order(&self.output)
+        );
         let mut shown = Vec::new();
         let mut stack = vec![(self.result, 1)];
         while let Some((id, depth)) = stack.pop() {
@@ -162,8 +184,14 @@ impl Plan {
             let _ = writeln!(text, "{indent}#{} {}{figures}", id.0, names.operator(&node.operator));
             if let Operator::Star { arms, .. } = &node.operator {
                 for arm in arms {
-                    let filters = arm.filters.iter().map(|filter| format!(" if {}", names.expression(filter)));
-                    let _ = writeln!(text, "{indent}  {}{}", names.pattern(&arm.pattern, windows), filters.collect::<String>());
+                    let filters =
+                        arm.filters.iter().map(|filter| format!(" if {}", names.expression(filter)));
+                    let _ = writeln!(
+                        text,
+                        "{indent}  {}{}",
+                        names.pattern(&arm.pattern, windows),
+                        filters.collect::<String>()
+                    );
                 }
             }
             stack.extend(node.operator.inputs().into_iter().rev().map(|input| (input, depth + 1)));

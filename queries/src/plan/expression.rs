@@ -150,7 +150,10 @@ pub enum Aggregator {
     /// The value at this fraction of the way through the sorted values, interpolated.
     Percentile(Term),
     /// The variance or, as its `root`, the standard deviation, of a sample or of a whole `population`.
-    Spread { root: bool, population: bool },
+    Spread {
+        root: bool,
+        population: bool,
+    },
     /// The value of the earliest row.
     First,
     /// The value of the latest row.

@@ -34,19 +34,35 @@ impl<T> PatternIndex<T> {
     /// The values whose patterns allow this predicate and object. A variable predicate does not
     /// allow the reasoner's own.
     #[inline]
-    pub fn matching<'a>(&'a self, predicate: &Term, object: &Term) -> impl Iterator<Item = &'a T> + use<'a, T> {
-        let [a, b] = self.by_predicate.get(predicate).map_or([&[][..]; 2], |objects| objects.matching(object));
+    pub fn matching<'a>(
+        &'a self,
+        predicate: &Term,
+        object: &Term,
+    ) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        let [a, b] =
+            self.by_predicate.get(predicate).map_or([&[][..]; 2], |objects| objects.matching(object));
         let [c, d] = if predicate.is_internal() { [&[][..]; 2] } else { self.any_predicate.matching(object) };
         [a, b, c, d].into_iter().flatten()
+    }
+
+    /// Whether some pattern has this predicate and a constant object.
+    pub fn names_objects_of(&self, predicate: &Term) -> bool {
+        self.by_predicate.get(predicate).is_some_and(|objects| !objects.by_object.is_empty())
     }
 
     /// The values whose patterns might match a triple that `atom` matches.
     pub fn overlapping(&self, [_, predicate, object]: &Atom) -> Vec<&T> {
         let mut candidates: Vec<&ByObject<T>> = match predicate.constant() {
             Some(predicate) => self.by_predicate.get(predicate).into_iter().collect(),
-            None => self.by_predicate.iter().filter(|(p, _)| !p.is_internal()).map(|(_, objects)| objects).collect(),
+            None => self
+                .by_predicate
+                .iter()
+                .filter(|(p, _)| !p.is_internal())
+                .map(|(_, objects)| objects)
+                .collect(),
         };
-        candidates.extend((!predicate.constant().is_some_and(Term::is_internal)).then_some(&self.any_predicate));
+        candidates
+            .extend((!predicate.constant().is_some_and(Term::is_internal)).then_some(&self.any_predicate));
         let mut values = Vec::new();
         for objects in candidates {
             match object.constant() {

@@ -226,7 +226,11 @@ pub struct Plan {
 impl Plan {
     /// The nodes that are run.
     pub fn live_nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
-        self.nodes.iter().enumerate().filter(|(_, node)| node.readers > 0).map(|(id, node)| (NodeId(id), node))
+        self.nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.readers > 0)
+            .map(|(id, node)| (NodeId(id), node))
     }
 
     /// Every pattern that is matched.

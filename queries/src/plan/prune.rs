@@ -33,7 +33,8 @@ pub(crate) fn prune(nodes: &mut [Node], result: NodeId, wanted: Vec<Var>) {
             },
             Operator::Join { key, .. } | Operator::Antijoin { key, .. } => wanted.extend(&*key),
             Operator::Aggregate { key, aggregates, .. } => {
-                wanted = key.iter().chain(aggregates.iter().flat_map(|(_, a)| &a.arguments)).copied().collect();
+                wanted =
+                    key.iter().chain(aggregates.iter().flat_map(|(_, a)| &a.arguments)).copied().collect();
             }
             Operator::Reach { .. } | Operator::Identify { .. } => wanted = all_columns,
             Operator::Delay { due, .. } => wanted.push(*due),

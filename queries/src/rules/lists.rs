@@ -25,7 +25,9 @@ pub(super) fn members(graph: &Graph, list: &Term) -> Vec<Term> {
     while cell != nil {
         // A cell has several values only if they are the same by owl:sameAs, and then any will do.
         let [member, next] = [&first, &rest].map(|property| graph.objects(&cell, property).into_iter().min());
-        let (Some(member), Some(next), true) = (member, next, visited.insert(cell)) else { return Vec::new() };
+        let (Some(member), Some(next), true) = (member, next, visited.insert(cell)) else {
+            return Vec::new();
+        };
         members.push(member);
         cell = next;
     }
@@ -34,9 +36,8 @@ pub(super) fn members(graph: &Graph, list: &Term) -> Vec<Term> {
 
 pub(super) fn specialise(schema: &Graph, rules: &mut Vec<Rule>) {
     let variables: Arc<[String]> = ["x", "y", "a", "b", "c", "d", "e"].map(String::from).into();
-    let lists = [
-        "owl:intersectionOf", "owl:propertyChainAxiom", "owl:hasKey", "owl:members", "owl:distinctMembers",
-    ];
+    let lists =
+        ["owl:intersectionOf", "owl:propertyChainAxiom", "owl:hasKey", "owl:members", "owl:distinctMembers"];
     for property in lists {
         for axiom in schema.matching([None, Some(&expand(property)), None]) {
             let members = members(schema, &axiom[2]);
@@ -81,12 +82,27 @@ fn same() -> Slot {
 
 impl Writer<'_> {
     /// Adds a rule, which finds a contradiction if it has no head.
-    fn add(&mut self, name: &str, atoms: Vec<Atom>, filter: Option<crate::plan::Expr>, head: Option<Atom>) -> &mut Rule {
+    fn add(
+        &mut self,
+        name: &str,
+        atoms: Vec<Atom>,
+        filter: Option<crate::plan::Expr>,
+        head: Option<Atom>,
+    ) -> &mut Rule {
         let body = Body { atoms, conditions: filter.into_iter().map(Condition::Filter).collect() };
         let axioms = vec![self.axiom.clone()];
         let head = head.unwrap_or_else(|| contradiction_head(name, &body, &axioms));
         let variables = Arc::clone(self.variables);
-        self.rules.push_mut(Rule { name: name.into(), head, body, negations: Vec::new(), axioms, variables, role: Role::Plain, stratum: 0 })
+        self.rules.push_mut(Rule {
+            name: name.into(),
+            head,
+            body,
+            negations: Vec::new(),
+            axioms,
+            variables,
+            role: Role::Plain,
+            stratum: 0,
+        })
     }
 
     fn own_relation(&self, purpose: &str) -> Slot {
@@ -125,15 +141,28 @@ impl Writer<'_> {
     }
 
     fn chain(&mut self, properties: &[Term]) {
-        self.in_parts("prp-spo2", properties, &Y, &[X, constant(&self.axiom[0]), Y], |earlier, properties| {
-            let links: Vec<_> = earlier.into_iter().chain(properties.iter().map(constant)).collect();
-            let node = |position: usize| match position {
-                0 => X,
-                _ if position == links.len() => Y,
-                _ => other(position - 1),
-            };
-            (links.iter().enumerate().map(|(position, link)| [node(position), link.clone(), node(position + 1)]).collect(), None)
-        });
+        self.in_parts(
+            "prp-spo2",
+            properties,
+            &Y,
+            &[X, constant(&self.axiom[0]), Y],
+            |earlier, properties| {
+                let links: Vec<_> = earlier.into_iter().chain(properties.iter().map(constant)).collect();
+                let node = |position: usize| match position {
+                    0 => X,
+                    _ if position == links.len() => Y,
+                    _ => other(position - 1),
+                };
+                (
+                    links
+                        .iter()
+                        .enumerate()
+                        .map(|(position, link)| [node(position), link.clone(), node(position + 1)])
+                        .collect(),
+                    None,
+                )
+            },
+        );
     }
 
     fn key(&mut self, properties: &[Term]) {
@@ -142,17 +171,28 @@ impl Writer<'_> {
             let values = properties.iter().enumerate().flat_map(|(number, property)| {
                 [X, Y].map(|subject| [subject, Slot::Constant(relation("values", property)), other(number)])
             });
-            let rest = earlier.map_or_else(|| vec![typed(X, class), typed(Y, class)], |earlier| vec![[X, earlier, Y]]);
+            let rest = earlier
+                .map_or_else(|| vec![typed(X, class), typed(Y, class)], |earlier| vec![[X, earlier, Y]]);
             (values.chain(rest).collect(), Some(unequated(X.into(), Y.into())))
         });
     }
 
     /// Marks things with positions in the list, so that two positions on one thing contradict.
-    fn by_position(&mut self, name: &str, members: &[Term], marks: impl Fn(&Term) -> (Vec<Atom>, Slot)) -> Slot {
+    fn by_position(
+        &mut self,
+        name: &str,
+        members: &[Term],
+        marks: impl Fn(&Term) -> (Vec<Atom>, Slot),
+    ) -> Slot {
         let position = self.own_relation("position");
         for (number, member) in (1..).zip(members) {
             let (atoms, marked) = marks(member);
-            self.add(name, atoms, None, Some([marked, position.clone(), Slot::Constant(Term::from(number as i64))]));
+            self.add(
+                name,
+                atoms,
+                None,
+                Some([marked, position.clone(), Slot::Constant(Term::from(number as i64))]),
+            );
         }
         let differ = Function::SameTerm.of([other(0), other(1)]).negated();
         self.add(name, [0, 1].map(|number| [X, position.clone(), other(number)]).into(), Some(differ), None);
@@ -160,7 +200,8 @@ impl Writer<'_> {
     }
 
     fn all_different(&mut self, individuals: &[Term]) {
-        let position = self.by_position("eq-diff2", individuals, |individual| (Vec::new(), constant(individual)));
+        let position =
+            self.by_position("eq-diff2", individuals, |individual| (Vec::new(), constant(individual)));
         let atoms = vec![[X, same(), Y], [X, position.clone(), other(0)]];
         self.add("eq-diff2", atoms, None, Some([Y, position, other(0)])).role = Role::Equality;
     }
@@ -172,7 +213,12 @@ impl Writer<'_> {
     fn disjoint_properties(&mut self, properties: &[Term]) {
         for (number, first) in properties.iter().enumerate() {
             for second in &properties[number + 1..] {
-                self.add("prp-adp", [first, second].map(|property| [X, constant(property), Y]).into(), None, None);
+                self.add(
+                    "prp-adp",
+                    [first, second].map(|property| [X, constant(property), Y]).into(),
+                    None,
+                    None,
+                );
             }
         }
     }

@@ -4,6 +4,7 @@
 //! are then specialised to it, by [`RuleSet::for_instances`], and a [`Program`] keeps those that
 //! a query can observe.
 
+mod demand;
 mod lists;
 mod n3;
 mod profile;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use tripletide_model::{Term, Triple};
 
+pub use self::demand::Observation;
 pub use self::profile::{affects_schema, is_axiom, outside_profile, watch_for_axioms};
 pub use self::program::{Need, Program};
 pub use self::set::RuleSet;
@@ -134,6 +136,11 @@ impl Role {
         matches!(self, Self::Replacing | Self::Renaming | Self::Equality)
     }
 
+    /// Whether it copies facts between names that are the same.
+    pub fn copies(self) -> bool {
+        matches!(self, Self::Replacing | Self::Renaming)
+    }
+
     /// Whether it derives the facts of a transitive property, rather than single steps.
     fn closes(self) -> bool {
         matches!(self, Self::Closing | Self::Reflexive)
@@ -164,10 +171,15 @@ impl Body {
             Condition::Filter(filter) => Condition::Filter(expression(filter)),
             Condition::Bind(variable, computed) => match value(*variable) {
                 Slot::Variable(variable) => Condition::Bind(variable, expression(computed)),
-                constant => Condition::Filter(crate::plan::Function::SameTerm.of([constant.into(), expression(computed)])),
+                constant => Condition::Filter(
+                    crate::plan::Function::SameTerm.of([constant.into(), expression(computed)]),
+                ),
             },
         });
-        Self { atoms: self.atoms.iter().map(|atom| substitute(atom, value)).collect(), conditions: conditions.collect() }
+        Self {
+            atoms: self.atoms.iter().map(|atom| substitute(atom, value)).collect(),
+            conditions: conditions.collect(),
+        }
     }
 }
 
@@ -201,19 +213,28 @@ impl Rule {
         let body = |body: &Body| {
             let conditions = body.conditions.iter().map(|condition| match condition {
                 Condition::Filter(filter) => names.expression(filter),
-                Condition::Bind(variable, value) => format!("{} = {}", names.variable(*variable), names.expression(value)),
+                Condition::Bind(variable, value) => {
+                    format!("{} = {}", names.variable(*variable), names.expression(value))
+                }
             });
             body.atoms.iter().map(|atom| names.atom(atom)).chain(conditions).collect::<Vec<_>>().join(", ")
         };
         let negations = self.negations.iter().map(|negation| format!(", not {{ {} }}", body(negation)));
-        let head = if self.head[1].constant() == Some(&contradiction()) { "false".into() } else { names.atom(&self.head) };
+        let head = if self.head[1].constant() == Some(&contradiction()) {
+            "false".into()
+        } else {
+            names.atom(&self.head)
+        };
         format!("{}: {}{} => {head}", self.name, body(&self.body), negations.collect::<String>())
     }
 }
 
 /// A fact as users are shown it: a single step is a fact of its property.
 pub fn as_shown([subject, predicate, object]: &Triple) -> Triple {
-    let name = predicate.lexical();
-    let property = name.strip_prefix("step ").filter(|_| predicate.is_internal()).map(Term::iri);
-    [subject.clone(), property.unwrap_or_else(|| predicate.clone()), object.clone()]
+    [subject.clone(), property_of_steps(predicate).unwrap_or_else(|| predicate.clone()), object.clone()]
+}
+
+/// The inverse of [`steps_of`].
+pub(crate) fn property_of_steps(predicate: &Term) -> Option<Term> {
+    predicate.lexical().strip_prefix("step ").filter(|_| predicate.is_internal()).map(Term::iri)
 }

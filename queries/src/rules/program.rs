@@ -66,23 +66,33 @@ impl RuleSet {
         let makes_pairs = |rule: &Rule| rule.role.closes() && rule.head[1].constant() == Some(&same_as);
         let reads_pairs = |rule: &Arc<Rule>| {
             let is_standard = |rule: &Rule| rule.role.needs_equality() || makes_pairs(rule);
-            !is_standard(rule) && rule.atoms().any(|atom| atom[1].constant().is_none_or(|predicate| *predicate == same_as))
+            !is_standard(rule)
+                && rule.atoms().any(|atom| atom[1].constant().is_none_or(|predicate| *predicate == same_as))
         };
         let with_equalities = with_equalities || self.rules.iter().any(reads_pairs);
-        self.assemble(self.rules.iter().filter(|rule| with_equalities || !makes_pairs(rule)).cloned().collect(), None)
+        self.assemble(
+            self.rules.iter().filter(|rule| with_equalities || !makes_pairs(rule)).cloned().collect(),
+            None,
+        )
     }
 
     /// The rules that can derive a match of an `observed` pattern or a contradiction. Those that
     /// need two names to be the same are left out unless `with_equality` is set.
     pub fn program_for(&self, observed: &[Atom], with_equality: bool, background: &Graph) -> Program {
-        let usable = self.rules.iter().enumerate().filter(|(_, rule)| with_equality || !rule.role.needs_equality());
-        let producers: PatternIndex<usize> = usable.clone().map(|(number, rule)| (&rule.head, number)).collect();
-        let of_any_predicate: Vec<_> = usable.filter(|(_, rule)| rule.head[1].variable().is_some()).map(|(number, _)| number).collect();
+        let usable =
+            self.rules.iter().enumerate().filter(|(_, rule)| with_equality || !rule.role.needs_equality());
+        let producers: PatternIndex<usize> =
+            usable.clone().map(|(number, rule)| (&rule.head, number)).collect();
+        let of_any_predicate: Vec<_> =
+            usable.filter(|(_, rule)| rule.head[1].variable().is_some()).map(|(number, _)| number).collect();
         let properties: HashMap<_, _> = self.steps.iter().map(|(property, step)| (step, property)).collect();
 
         let contradictions = [ANY, Slot::Constant(contradiction()), ANY];
-        let mut pending: Vec<_> = observed.iter().chain([&contradictions]).flat_map(|atom| self.goals_of_observer(atom)).collect();
-        pending.extend(self.same().map(|same| Goal::new(&[ANY, Slot::Constant(same), ANY], Need::All, Role::Plain)));
+        let mut pending: Vec<_> =
+            observed.iter().chain([&contradictions]).flat_map(|atom| self.goals_of_observer(atom)).collect();
+        pending.extend(
+            self.same().map(|same| Goal::new(&[ANY, Slot::Constant(same), ANY], Need::All, Role::Plain)),
+        );
         let mut goals = HashSet::default();
         let mut chosen: HashMap<(usize, Option<Term>), Vec<Arc<Rule>>> = HashMap::default();
         let mut followed = HashSet::default();
@@ -91,18 +101,29 @@ impl RuleSet {
                 continue;
             }
             // A rule for any predicate derives a transitive property's steps, and not its paths.
-            let is_paths = goal.predicate.as_ref().is_some_and(|predicate| self.steps.contains_key(predicate));
+            let is_paths =
+                goal.predicate.as_ref().is_some_and(|predicate| self.steps.contains_key(predicate));
             let property = goal.predicate.as_ref().and_then(|predicate| properties.get(predicate).copied());
-            let candidates = producers.overlapping(&goal.atom()).into_iter().chain(property.map_or(&[][..], |_| &of_any_predicate));
+            let candidates = producers
+                .overlapping(&goal.atom())
+                .into_iter()
+                .chain(property.map_or(&[][..], |_| &of_any_predicate));
             for &number in candidates {
                 let rule = &self.rules[number];
                 let is_generic = rule.head[1].variable().is_some();
                 let predicate = property.or(goal.predicate.as_ref()).filter(|_| is_generic).cloned();
-                if Some(rule.role) == goal.hierarchy || is_generic && is_paths || !followed.insert((number, predicate.clone(), goal.need)) {
+                if Some(rule.role) == goal.hierarchy
+                    || is_generic && is_paths
+                    || !followed.insert((number, predicate.clone(), goal.need))
+                {
                     continue;
                 }
-                let instances = chosen.entry((number, predicate.clone())).or_insert_with(|| self.instances(rule, predicate, background));
-                pending.extend(instances.iter().flat_map(|rule| rule.atoms().map(|atom| premise(rule, atom, goal.need))));
+                let instances = chosen
+                    .entry((number, predicate.clone()))
+                    .or_insert_with(|| self.instances(rule, predicate, background));
+                pending.extend(
+                    instances.iter().flat_map(|rule| rule.atoms().map(|atom| premise(rule, atom, goal.need))),
+                );
             }
         }
         let needs: HashSet<_> = goals.into_iter().map(|goal| (goal.atom(), goal.need)).collect();
@@ -113,8 +134,15 @@ impl RuleSet {
     /// grows from its end, by the owner of its object.
     fn goals_of_observer(&self, atom: &Atom) -> Vec<Goal> {
         let mut goals = vec![Goal::new(atom, Need::Owner(0), Role::Plain)];
-        let paths = self.steps.keys().filter(|property| atom[1].constant().is_none_or(|only| only == *property));
-        let paths: Vec<_> = paths.map(|property| Goal { predicate: Some(property.clone()), need: Need::Owner(2), ..goals[0].clone() }).collect();
+        let paths =
+            self.steps.keys().filter(|property| atom[1].constant().is_none_or(|only| only == *property));
+        let paths: Vec<_> = paths
+            .map(|property| Goal {
+                predicate: Some(property.clone()),
+                need: Need::Owner(2),
+                ..goals[0].clone()
+            })
+            .collect();
         goals.retain(|goal| goal.predicate.is_none() || paths.is_empty());
         goals.extend(paths);
         goals
@@ -122,16 +150,22 @@ impl RuleSet {
 
     /// A rule for any predicate, as rules for just one.
     fn instances(&self, rule: &Arc<Rule>, predicate: Option<Term>, background: &Graph) -> Vec<Arc<Rule>> {
-        let (Some(predicate), Some(variable)) = (predicate, rule.head[1].variable()) else { return vec![Arc::clone(rule)] };
+        let (Some(predicate), Some(variable)) = (predicate, rule.head[1].variable()) else {
+            return vec![Arc::clone(rule)];
+        };
         // It would derive nothing, but would make every pair needed.
         if rule.role == Role::Replacing && predicate == expand("owl:sameAs") {
             return Vec::new();
         }
         let fix = |rule: &Rule, fixed: Var, term: &Term| {
-            rule.substitute(&|other| if other == fixed { Slot::Constant(term.clone()) } else { Slot::Variable(other) })
+            rule.substitute(&|other| {
+                if other == fixed { Slot::Constant(term.clone()) } else { Slot::Variable(other) }
+            })
         };
         let rule = self.deriving_steps(fix(rule, variable, &predicate));
-        let (Role::Renaming, Some(same), Some(alias)) = (rule.role, self.same(), rule.body.atoms.first().and_then(|atom| atom[0].variable())) else {
+        let (Role::Renaming, Some(same), Some(alias)) =
+            (rule.role, self.same(), rule.body.atoms.first().and_then(|atom| atom[0].variable()))
+        else {
             return vec![Arc::new(rule)];
         };
         // That two properties are the same is an axiom, so it is known before any event.
@@ -139,13 +173,13 @@ impl RuleSet {
         aliases.iter().map(|name| Arc::new(fix(&rule, alias, name))).collect()
     }
 
-    fn same(&self) -> Option<Term> {
+    pub(super) fn same(&self) -> Option<Term> {
         self.has_equality.then(|| steps_of(&expand("owl:sameAs")))
     }
 
     fn assemble(&self, rules: Vec<Arc<Rule>>, needs: Option<Vec<(Atom, Need)>>) -> Program {
         let mut strata = vec![Vec::new(); 1 + rules.iter().map(|rule| rule.stratum).max().unwrap_or(0)];
-        let replacements: Vec<_> = rules.iter().filter(|rule| matches!(rule.role, Role::Replacing | Role::Renaming)).cloned().collect();
+        let replacements: Vec<_> = rules.iter().filter(|rule| rule.role.copies()).cloned().collect();
         for rule in rules {
             strata[rule.stratum].push(rule);
         }
@@ -159,7 +193,9 @@ impl RuleSet {
 /// A premise is needed by the owner of whichever of its terms the conclusion is owned by.
 fn premise(rule: &Rule, atom: &Atom, conclusion: Need) -> Goal {
     let shared = match conclusion {
-        Need::Owner(owned) if rule.head[owned].variable().is_some() => atom.iter().position(|slot| *slot == rule.head[owned]),
+        Need::Owner(owned) if rule.head[owned].variable().is_some() => {
+            atom.iter().position(|slot| *slot == rule.head[owned])
+        }
         _ => None,
     };
     Goal::new(atom, shared.map_or(Need::All, Need::Owner), rule.role)
@@ -175,14 +211,19 @@ impl Program {
     pub fn derives(&self, atom: &Atom) -> bool {
         let agree = |a: &Slot, b: &Slot| a.constant().zip(b.constant()).is_none_or(|(a, b)| a == b);
         let is_visible = |rule: &&Rule| !rule.head[1].constant().is_some_and(Term::is_internal);
-        self.rules().filter(is_visible).any(|rule| agree(&rule.head[1], &atom[1]) && agree(&rule.head[2], &atom[2]))
+        self.rules()
+            .filter(is_visible)
+            .any(|rule| agree(&rule.head[1], &atom[1]) && agree(&rule.head[2], &atom[2]))
     }
 
     /// Adds the triples that an event must keep for these rules.
     pub fn add_interest(&self, interest: &mut Interest) {
         let properties: HashMap<_, _> = self.steps.iter().map(|(property, step)| (step, property)).collect();
         for ([_, predicate, object], _) in self.needs.iter().flatten() {
-            interest.add(predicate.constant().map(|p| properties.get(p).copied().unwrap_or(p)), object.constant());
+            interest.add(
+                predicate.constant().map(|p| properties.get(p).copied().unwrap_or(p)),
+                object.constant(),
+            );
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::plan::{Slot, Var};
 static RDFS_SCHEMA: LazyLock<Vec<Template>> = LazyLock::new(|| templates::read(tables::RDFS_SCHEMA));
 static RDFS_INSTANCES: LazyLock<Vec<Template>> = LazyLock::new(|| templates::read(tables::RDFS_INSTANCES));
 static OWL_SCHEMA: LazyLock<Vec<Template>> = LazyLock::new(|| templates::read(tables::OWL_SCHEMA));
+static OWL_COPIES: LazyLock<Vec<Template>> = LazyLock::new(|| templates::read(tables::OWL_COPIES));
 static OWL_INSTANCES: LazyLock<Vec<Template>> = LazyLock::new(|| templates::read(tables::OWL_INSTANCES));
 static OWL_EQUALITIES: LazyLock<Vec<Template>> = LazyLock::new(|| templates::read(tables::OWL_EQUALITIES));
 
@@ -35,8 +36,17 @@ impl RuleSet {
             Entailment::Rdfs => (&RDFS_SCHEMA, false),
             Entailment::OwlRl => (&OWL_SCHEMA, true),
         };
-        let transitive = tables::TRANSITIVE_SCHEMA.map(|(property, rdfs, owl)| (expand(property), if is_owl { owl } else { rdfs }, None));
-        Self::new(specialise(templates, graph), transitive.into(), false)
+        let transitive = tables::TRANSITIVE_SCHEMA
+            .map(|(property, rdfs, owl)| (expand(property), if is_owl { owl } else { rdfs }, None));
+        let (mut rules, mut transitive) = (specialise(templates, graph), Vec::from(transitive));
+        // Classes that are said to be the same would otherwise have the schema closed twice.
+        let same_as = expand("owl:sameAs");
+        let has_equality = is_owl && graph.relation(&same_as).is_some();
+        if has_equality {
+            rules.extend(specialise(&OWL_COPIES, graph));
+            transitive.push((same_as, "eq-trans", None));
+        }
+        Self::new(rules, transitive, has_equality)
     }
 
     /// The rules about instances that follow from a closed `schema`, together with the user's.
@@ -46,15 +56,21 @@ impl RuleSet {
             Entailment::None => Vec::new(),
             Entailment::Rdfs => specialise(&RDFS_INSTANCES, schema),
             Entailment::OwlRl => {
-                let mut rules = specialise(&OWL_INSTANCES, schema);
+                let mut rules = specialise(&OWL_COPIES, schema);
+                rules.extend(specialise(&OWL_INSTANCES, schema));
                 rules.extend(specialise(&OWL_EQUALITIES, schema));
                 lists::specialise(schema, &mut rules);
-                let axioms = schema.matching([None, Some(&expand("rdf:type")), Some(&expand("owl:TransitiveProperty"))]);
+                let axioms = schema.matching([
+                    None,
+                    Some(&expand("rdf:type")),
+                    Some(&expand("owl:TransitiveProperty")),
+                ]);
                 transitive.push((expand("owl:sameAs"), "eq-trans", None));
                 transitive.extend(axioms.into_iter().map(|axiom| (axiom[0].clone(), "prp-trp", Some(axiom))));
                 rules
             }
         };
+        rules.retain(|rule| !has_narrower_class(rule, schema));
         let first_own = rules.len();
         rules.extend(own.iter().cloned());
         let mut set = Self::new(rules, transitive, entailment == Entailment::OwlRl);
@@ -75,7 +91,9 @@ impl RuleSet {
             }
             let step = [x.clone(), Slot::Constant(steps_of(&property)), y.clone()];
             let path = |from: &Slot, to: &Slot| [from.clone(), Slot::Constant(property.clone()), to.clone()];
-            for (atoms, head) in [(vec![step.clone()], path(&x, &y)), (vec![step.clone(), path(&y, &z)], path(&x, &z))] {
+            for (atoms, head) in
+                [(vec![step.clone()], path(&x, &y)), (vec![step.clone(), path(&y, &z)], path(&x, &z))]
+            {
                 rules.push(Rule {
                     name: name.into(),
                     head,
@@ -112,6 +130,16 @@ impl RuleSet {
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty()
     }
+}
+
+/// Whether a rule gives a property's domain or range, and a narrower one leads there anyway.
+fn has_narrower_class(rule: &Rule, schema: &Graph) -> bool {
+    let ("prp-dom" | "prp-rng", [[property, relation, class]]) = (&*rule.name, &rule.axioms[..]) else {
+        return false;
+    };
+    let subclass = expand("rdfs:subClassOf");
+    let is_below = |a: &Term, b: &Term| schema.expiration([a, &subclass, b]).is_some();
+    schema.objects(property, relation).iter().any(|other| is_below(other, class) && !is_below(class, other))
 }
 
 fn specialise(templates: &[Template], schema: &Graph) -> Vec<Rule> {

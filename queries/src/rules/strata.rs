@@ -46,7 +46,12 @@ impl<'a> Readers<'a> {
         }
         let mut heads = vec![rule.head.clone()];
         if rule.head[1].variable().is_some() {
-            heads.extend(self.set.steps.values().map(|step| [rule.head[0].clone(), Slot::Constant(step.clone()), rule.head[2].clone()]));
+            heads.extend(
+                self.set
+                    .steps
+                    .values()
+                    .map(|step| [rule.head[0].clone(), Slot::Constant(step.clone()), rule.head[2].clone()]),
+            );
         }
         heads.iter().flat_map(|head| self.index.overlapping(head)).copied().collect()
     }
@@ -58,7 +63,8 @@ impl<'a> Readers<'a> {
         while let Some(rule) = pending.pop_front() {
             for (reader, is_negated) in self.of(rule) {
                 if reader == start && (is_negated || !through_negation) {
-                    let mut cycle: Vec<_> = std::iter::successors(Some(rule), |rule| came_from.get(rule).copied()).collect();
+                    let mut cycle: Vec<_> =
+                        std::iter::successors(Some(rule), |rule| came_from.get(rule).copied()).collect();
                     cycle.reverse();
                     cycle.push(start);
                     return Some(cycle);
@@ -74,9 +80,16 @@ impl<'a> Readers<'a> {
 }
 
 pub(super) fn find_inventors(set: &mut RuleSet, own: Range<usize>) {
-    let computes = |rule: &usize| set.rules[*rule].body.conditions.iter().any(|c| matches!(c, Condition::Bind(_, value) if !value.variables().is_empty()));
+    let computes = |rule: &usize| {
+        set.rules[*rule]
+            .body
+            .conditions
+            .iter()
+            .any(|c| matches!(c, Condition::Bind(_, value) if !value.variables().is_empty()))
+    };
     let readers = Readers::new(set);
-    let inventors: Vec<_> = own.filter(computes).filter(|rule| readers.cycle(*rule, false).is_some()).collect();
+    let inventors: Vec<_> =
+        own.filter(computes).filter(|rule| readers.cycle(*rule, false).is_some()).collect();
     for rule in inventors {
         Arc::make_mut(&mut set.rules[rule]).role = Role::Inventing;
     }
@@ -86,7 +99,9 @@ pub(super) fn stratify(set: &mut RuleSet) -> Result<(), Unstratified> {
     let readers = Readers::new(set);
     let mut pending: Vec<_> = (0..set.len()).filter(|rule| !set.rules[*rule].negations.is_empty()).collect();
     if let Some(cycle) = pending.iter().find_map(|rule| readers.cycle(*rule, true)) {
-        return Err(Unstratified { cycle: cycle.into_iter().map(|rule| set.rules[rule].name.to_string()).collect() });
+        return Err(Unstratified {
+            cycle: cycle.into_iter().map(|rule| set.rules[rule].name.to_string()).collect(),
+        });
     }
     let mut strata: HashMap<usize, usize> = pending.iter().map(|rule| (*rule, 1)).collect();
     while let Some(rule) = pending.pop() {

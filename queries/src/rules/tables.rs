@@ -82,14 +82,17 @@ scm-int:  ?c owl:intersectionOf ?l, ?l has ?d | => ?c rdfs:subClassOf ?d
 scm-uni:  ?c owl:unionOf ?l, ?l has ?d | => ?d rdfs:subClassOf ?c
 ";
 
-/// The class hierarchy stands in for cax-eqc, cls-int2 and cls-uni, and that of properties for
-/// prp-eqp. `same` is a single step of `owl:sameAs`: facts spread along those, so the quadratically
-/// many pairs of a large group are made only if something reads them.
-pub(super) const OWL_INSTANCES: &str = "
+/// `same` is a single step of `owl:sameAs`: facts spread along those, so the quadratically many
+/// pairs of a large group are made only if something reads them.
+pub(super) const OWL_COPIES: &str = "
 eq-sym:   | ?x same ?y => ?y same ?x
 eq-rep-s Replacing: | ?x same ?y, ?x ?p ?o => ?y ?p ?o
 eq-rep-p Renaming: | ?p same ?q, ?s ?p ?o => ?s ?q ?o
 eq-rep-o Replacing: | ?x same ?y, ?s ?p ?x => ?s ?p ?y
+";
+
+/// The class hierarchy stands in for cax-eqc, cls-int2 and cls-uni, and that of properties for prp-eqp.
+pub(super) const OWL_INSTANCES: &str = "
 eq-diff1: | ?x owl:differentFrom ?x => false
 prp-dom:  ?p rdfs:domain ?c | ?x ?p ?y => ?x a ?c
 prp-rng:  ?p rdfs:range ?c | ?x ?p ?y => ?y a ?c
@@ -142,5 +145,6 @@ dt-diff Equality: | ?x literal: ?v, ?y literal: ?w, ?v differs ?w, ?x is node, ?
 /// The rules that make every pair of equal names, which only a reader of `owl:sameAs` needs.
 pub(super) const OWL_EQUALITIES: &str = "
 eq-ref Reflexive: | ?s ?p ?o => ?s owl:sameAs ?s, ?p owl:sameAs ?p
+eq-ref Reflexive: | => owl:sameAs owl:sameAs owl:sameAs
 eq-ref Reflexive: | ?s ?p ?o, ?o is node => ?o owl:sameAs ?o
 ";

@@ -16,7 +16,8 @@ use super::tables::DATATYPES;
 use super::{Body, Condition, Role, Rule, contradiction, lists, steps_of};
 use crate::plan::{Atom, Expr, Function, Slot, Var};
 
-static KNOWN_DATATYPES: LazyLock<Vec<Term>> = LazyLock::new(|| DATATYPES.split_whitespace().map(expand).collect());
+static KNOWN_DATATYPES: LazyLock<Vec<Term>> =
+    LazyLock::new(|| DATATYPES.split_whitespace().map(expand).collect());
 
 /// One line of a table.
 pub(super) struct Template {
@@ -62,7 +63,16 @@ pub(super) fn read(table: &'static str) -> Vec<Template> {
         let (schema, rest) = rest.split_once('|')?;
         let (body, head) = rest.split_once("=>")?;
         let (name, role) = label.split_once(' ').unwrap_or((label, "Plain"));
-        let roles = [Role::Plain, Role::Subclass, Role::Subproperty, Role::Reflexive, Role::Replacing, Role::Renaming, Role::Equality, Role::Spanning];
+        let roles = [
+            Role::Plain,
+            Role::Subclass,
+            Role::Subproperty,
+            Role::Reflexive,
+            Role::Replacing,
+            Role::Renaming,
+            Role::Equality,
+            Role::Spanning,
+        ];
         let role = roles.into_iter().find(|known| format!("{known:?}") == role)?;
 
         let mut reader = Reader::default();
@@ -118,7 +128,9 @@ impl Reader {
 
     fn premise(&mut self, words: [&'static str; 3]) -> Premise {
         match words {
-            [list, "has", member] => Premise::Member { list: self.variable(list), member: self.variable(member) },
+            [list, "has", member] => {
+                Premise::Member { list: self.variable(list), member: self.variable(member) }
+            }
             [term, "is", kind] => Premise::Is(self.variable(term), kind),
             _ => Premise::Triple(self.atom(words)),
         }
@@ -131,7 +143,8 @@ impl Reader {
         let a = self.variable(left);
         let value = |term: Var| Function::Coalesce.of([Function::Canonical.of([term]), term.into()]);
         let iri_matches = |pattern: String| {
-            Function::Library(Sparql::Regex).of([Function::Library(Sparql::Str).of([a]), Term::string(&pattern).into()])
+            Function::Library(Sparql::Regex)
+                .of([Function::Library(Sparql::Str).of([a]), Term::string(&pattern).into()])
         };
         let is_literal = Function::Library(Sparql::IsLiteral).of([a]);
         let filter = match (verb, right) {
@@ -140,12 +153,16 @@ impl Reader {
             ("is", "membership") => iri_matches(format!("^{RDF}_[1-9][0-9]*$")),
             // One of the user's own properties or classes, or a class that any individual has.
             ("is", _) => {
-                let is_standard = Function::Coalesce.of([iri_matches(format!("^({RDF}|{RDFS}|{OWL})")), Term::from(false).into()]);
-                Function::Or.of([is_standard.negated(), iri_matches(format!("^{OWL}(Thing|NamedIndividual)$"))])
+                let is_standard = Function::Coalesce
+                    .of([iri_matches(format!("^({RDF}|{RDFS}|{OWL})")), Term::from(false).into()]);
+                Function::Or
+                    .of([is_standard.negated(), iri_matches(format!("^{OWL}(Thing|NamedIndividual)$"))])
             }
             ("unequated", _) => unequated(a.into(), self.variable(right).into()),
             ("equals", _) => Function::SameTerm.of([a, self.variable(right)].map(value)),
-            ("differs", _) => Function::SameTerm.of([a, self.variable(right)].map(|term| Function::Canonical.of([term]))).negated(),
+            ("differs", _) => Function::SameTerm
+                .of([a, self.variable(right)].map(|term| Function::Canonical.of([term])))
+                .negated(),
             ("in", _) => Function::InDatatype.of([a, self.variable(right)]),
             ("notIn", _) => Function::InDatatype.of([a, self.variable(right)]).negated(),
             _ => return body.conditions.push(Condition::Bind(a, value(self.variable(right)))),
@@ -161,7 +178,14 @@ impl Template {
         self.match_from(0, schema, &values, &mut Vec::new(), rules);
     }
 
-    fn match_from(&self, next: usize, schema: &Graph, values: &[Term], axioms: &mut Vec<Triple>, rules: &mut Vec<Rule>) {
+    fn match_from(
+        &self,
+        next: usize,
+        schema: &Graph,
+        values: &[Term],
+        axioms: &mut Vec<Triple>,
+        rules: &mut Vec<Rule>,
+    ) {
         let mut bind = |variable: Var, terms: Vec<Term>| {
             let mut values = values.to_vec();
             for term in terms {
@@ -174,7 +198,12 @@ impl Template {
             Some(Premise::Member { list, member }) => bind(*member, lists::members(schema, &values[list.0])),
             Some(Premise::Is(variable, kind)) => bind(*variable, of_kind(kind, &values[variable.0], schema)),
             Some(Premise::Triple(atom)) => {
-                let known = |slot: &'_ Slot| slot.constant().or_else(|| values.get(slot.variable()?.0)).filter(|term| term.is_bound()).cloned();
+                let known = |slot: &'_ Slot| {
+                    slot.constant()
+                        .or_else(|| values.get(slot.variable()?.0))
+                        .filter(|term| term.is_bound())
+                        .cloned()
+                };
                 let known = atom.each_ref().map(known);
                 let mut values = values.to_vec();
                 for triple in schema.matching(known.each_ref().map(Option::as_ref)) {
@@ -197,7 +226,10 @@ impl Template {
         };
         for rule in &self.rules {
             let mut rule = Rule { axioms: axioms.to_vec(), ..rule.substitute(&value) };
-            if rule.head[1].constant().is_some_and(|predicate| predicate.is_internal() && *predicate == contradiction()) {
+            if rule.head[1]
+                .constant()
+                .is_some_and(|predicate| predicate.is_internal() && *predicate == contradiction())
+            {
                 rule.head = contradiction_head(&rule.name, &rule.body, axioms);
             }
             if !rule.body.atoms.contains(&rule.head) {
@@ -215,7 +247,13 @@ fn of_kind(kind: &str, given: &Term, schema: &Graph) -> Vec<Term> {
     };
     let fits = match kind {
         "datatype" if !given.is_bound() => return KNOWN_DATATYPES.clone(),
-        "membership" => return schema.relations().map(|(predicate, _)| predicate.clone()).filter(is_membership).collect(),
+        "membership" => {
+            return schema
+                .relations()
+                .map(|(predicate, _)| predicate.clone())
+                .filter(is_membership)
+                .collect();
+        }
         "datatype" => KNOWN_DATATYPES.contains(given),
         "literal" => given.is_literal(),
         "node" => !given.is_literal(),

@@ -21,7 +21,11 @@ use crate::syntax::{self, Prologue, Token};
 const MOST_ALTERNATIVES: usize = 10_000;
 pub(super) const MOST_ATOMS: usize = 64;
 
-pub(crate) fn parse(source: &Source, mut prologue: Prologue, functions: &Functions) -> Result<Vec<Rule>, Problem> {
+pub(crate) fn parse(
+    source: &Source,
+    mut prologue: Prologue,
+    functions: &Functions,
+) -> Result<Vec<Rule>, Problem> {
     let tokens = syntax::tokenize(&source.text);
     if !tokens.iter().any(|token| token.is_any(&["CONSTRUCT", "SELECT", "INSERT"])) {
         return n3::parse(source, &prologue);
@@ -32,19 +36,36 @@ pub(crate) fn parse(source: &Source, mut prologue: Prologue, functions: &Functio
         let outer = prologue.clone();
         prologue.read(tokens)?;
         let size = syntax::check_limits(tokens)?;
-        let start = tokens.iter().find(|token| token.is_any(&["CONSTRUCT", "SELECT", "ASK", "DESCRIBE"])).unwrap_or(&tokens[0]);
+        let start = tokens
+            .iter()
+            .find(|token| token.is_any(&["CONSTRUCT", "SELECT", "ASK", "DESCRIBE"]))
+            .unwrap_or(&tokens[0]);
         line += source.text[mem::replace(&mut counted, start.start)..start.start].matches('\n').count();
         let rewritten = syntax::rewrite(&source.text, tokens, &prologue)?;
         let name = rewritten.declarations.name.unwrap_or_else(|| format!("{}:{line}", source.file));
         let is_plain = rewritten.declarations.windows.is_empty() && rewritten.quad_template.is_none();
         rules.extend(syntax::with_stack_for(size, || {
-            let spargebra::Query::Construct { template, pattern, dataset: None, .. } = rewritten.sparql.parse_query(&outer)? else {
+            let spargebra::Query::Construct { template, pattern, dataset: None, .. } =
+                rewritten.sparql.parse_query(&outer)?
+            else {
                 return Err(Problem::new(start.span(), "a rule must be a CONSTRUCT query without FROM"));
             };
-            let mut reader = Reader { functions, base: &prologue.base, name: name.into(), variables: Vec::new(), names: HashMap::default() };
-            let rules = if is_plain { reader.rules(&template, &pattern) } else { refuse("", "a rule cannot name windows or graphs") };
+            let mut reader = Reader {
+                functions,
+                base: &prologue.base,
+                name: name.into(),
+                variables: Vec::new(),
+                names: HashMap::default(),
+            };
+            let rules = if is_plain {
+                reader.rules(&template, &pattern)
+            } else {
+                refuse("", "a rule cannot name windows or graphs")
+            };
             rules.map_err(|Refusal { word, message }| {
-                let place = tokens.iter().find(|token| token.is(&word) || prologue.resolve(token).is_ok_and(|iri| iri == word));
+                let place = tokens
+                    .iter()
+                    .find(|token| token.is(&word) || prologue.resolve(token).is_ok_and(|iri| iri == word));
                 Problem::new(place.unwrap_or(start).span(), message)
             })
         })?);
@@ -88,7 +109,8 @@ impl Alternative {
 
 /// A node that is new for each match of `body`, and the same whenever that match is made again.
 pub(super) fn new_node(function: Sparql, rule: &str, label: Expr, known: &[Var]) -> Expr {
-    Function::Seeded(function).of([Term::string(rule).into(), label].into_iter().chain(known.iter().copied().map(Expr::from)))
+    Function::Seeded(function)
+        .of([Term::string(rule).into(), label].into_iter().chain(known.iter().copied().map(Expr::from)))
 }
 
 struct Reader<'a> {
@@ -106,32 +128,57 @@ impl Reader<'_> {
         self.names.retain(|name, _| name.starts_with('?'));
         let first_new = self.variables.len();
         let heads: Vec<_> = template.iter().map(|triple| self.atom(triple)).collect();
-        let is_blank = |variable: &Var| variable.0 >= first_new && self.variables[variable.0].starts_with('_');
+        let is_blank =
+            |variable: &Var| variable.0 >= first_new && self.variables[variable.0].starts_with('_');
 
         let variables: Arc<[String]> = self.variables.as_slice().into();
         let mut rules = Vec::new();
         for head in &heads {
             let before = rules.len();
             for Alternative { body, negations } in &alternatives {
-                if body.atoms.len() + negations.iter().map(|negation| negation.atoms.len()).sum::<usize>() > MOST_ATOMS {
-                    return refuse("WHERE", format!("the rule has more triple patterns than the limit of {MOST_ATOMS}"));
+                if body.atoms.len() + negations.iter().map(|negation| negation.atoms.len()).sum::<usize>()
+                    > MOST_ATOMS
+                {
+                    return refuse(
+                        "WHERE",
+                        format!("the rule has more triple patterns than the limit of {MOST_ATOMS}"),
+                    );
                 }
                 let (known, mut body) = (body.variables(), body.clone());
                 for blank in head.iter().filter_map(Slot::variable).filter(is_blank) {
-                    body.conditions.push(Condition::Bind(blank, new_node(Sparql::BNode, &self.name, Term::from(blank.0 as i64).into(), &known)));
+                    body.conditions.push(Condition::Bind(
+                        blank,
+                        new_node(Sparql::BNode, &self.name, Term::from(blank.0 as i64).into(), &known),
+                    ));
                 }
                 let known = body.variables();
                 if head.iter().filter_map(Slot::variable).all(|variable| known.contains(&variable)) {
                     let (name, variables) = (Arc::clone(&self.name), Arc::clone(&variables));
                     let (head, negations) = (head.clone(), negations.clone());
-                    rules.push(Rule { name, head, body, negations, axioms: Vec::new(), variables, role: Role::Plain, stratum: 0 });
+                    rules.push(Rule {
+                        name,
+                        head,
+                        body,
+                        negations,
+                        axioms: Vec::new(),
+                        variables,
+                        role: Role::Plain,
+                        stratum: 0,
+                    });
                 }
             }
-            let known = alternatives.first().filter(|_| rules.len() == before).map(|first| first.body.variables());
-            let mut missing = head.iter().filter_map(Slot::variable).filter(|v| !is_blank(v) && known.as_ref().is_some_and(|k| !k.contains(v)));
+            let known =
+                alternatives.first().filter(|_| rules.len() == before).map(|first| first.body.variables());
+            let mut missing = head
+                .iter()
+                .filter_map(Slot::variable)
+                .filter(|v| !is_blank(v) && known.as_ref().is_some_and(|k| !k.contains(v)));
             if let Some(variable) = missing.next() {
                 let name = format!("?{}", self.variables[variable.0]);
-                return refuse(&name, format!("{name} is in the rule's template, but nothing gives it a value"));
+                return refuse(
+                    &name,
+                    format!("{name} is in the rule's template, but nothing gives it a value"),
+                );
             }
         }
         Ok(rules)
@@ -149,26 +196,40 @@ impl Reader<'_> {
         [&triple.subject, &triple.predicate.clone().into(), &triple.object].map(|term| match term {
             TermPattern::NamedNode(node) => Slot::Constant(node.into()),
             TermPattern::Literal(literal) => Slot::Constant(literal.into()),
-            TermPattern::BlankNode(_) | TermPattern::Variable(_) => Slot::Variable(self.named(term.to_string())),
+            TermPattern::BlankNode(_) | TermPattern::Variable(_) => {
+                Slot::Variable(self.named(term.to_string()))
+            }
         })
     }
 
     /// `outer` are the variables that an enclosing `EXISTS` supplies.
     fn alternatives(&mut self, pattern: &GraphPattern, outer: &[Var]) -> Result<Vec<Alternative>, Refusal> {
-        let body = |atoms, conditions| Alternative { body: Body { atoms, conditions }, negations: Vec::new() };
+        let body =
+            |atoms, conditions| Alternative { body: Body { atoms, conditions }, negations: Vec::new() };
         let unsupported = |word: &str, what: &str| refuse(word, format!("{what} not supported in a rule"));
         let alternatives = match pattern {
-            GraphPattern::Bgp { patterns } => vec![body(patterns.iter().map(|triple| self.atom(triple)).collect(), Vec::new())],
-            GraphPattern::Union { left, right } => [self.alternatives(left, outer)?, self.alternatives(right, outer)?].concat(),
+            GraphPattern::Bgp { patterns } => {
+                vec![body(patterns.iter().map(|triple| self.atom(triple)).collect(), Vec::new())]
+            }
+            GraphPattern::Union { left, right } => {
+                [self.alternatives(left, outer)?, self.alternatives(right, outer)?].concat()
+            }
             GraphPattern::Join { left, right } => {
                 let (left, right) = (self.alternatives(left, outer)?, self.alternatives(right, outer)?);
-                left.iter().flat_map(|left| right.iter().map(|right| left.and(right))).take(MOST_ALTERNATIVES + 1).collect()
+                left.iter()
+                    .flat_map(|left| right.iter().map(|right| left.and(right)))
+                    .take(MOST_ALTERNATIVES + 1)
+                    .collect()
             }
             GraphPattern::Values { variables, bindings } => {
-                let variables: Vec<_> = variables.iter().map(|variable| self.named(variable.to_string())).collect();
+                let variables: Vec<_> =
+                    variables.iter().map(|variable| self.named(variable.to_string())).collect();
                 let row = |row: &Vec<_>| {
                     let values = variables.iter().zip(row.iter().map(Option::as_ref).map(ground_term));
-                    values.filter(|(_, term)| term.is_bound()).map(|(variable, term)| Condition::Bind(*variable, term.into())).collect()
+                    values
+                        .filter(|(_, term)| term.is_bound())
+                        .map(|(variable, term)| Condition::Bind(*variable, term.into()))
+                        .collect()
                 };
                 bindings.iter().map(|values| body(Vec::new(), row(values))).collect()
             }
@@ -183,8 +244,10 @@ impl Reader<'_> {
             GraphPattern::Filter { expr, inner } => {
                 let mut alternatives = self.alternatives(inner, outer)?;
                 for conjunct in conjuncts(expr) {
-                    let filtered = alternatives.into_iter().map(|alternative| self.filter(alternative, conjunct, outer));
-                    alternatives = filtered.take(MOST_ALTERNATIVES + 1).collect::<Result<Vec<_>, _>>()?.concat();
+                    let filtered =
+                        alternatives.into_iter().map(|alternative| self.filter(alternative, conjunct, outer));
+                    alternatives =
+                        filtered.take(MOST_ALTERNATIVES + 1).collect::<Result<Vec<_>, _>>()?.concat();
                 }
                 alternatives
             }
@@ -192,28 +255,53 @@ impl Reader<'_> {
                 let mut alternatives = self.alternatives(left, outer)?;
                 for Alternative { body, negations } in &mut alternatives {
                     let known = body.variables();
-                    let overlaps = |negation: &Body| negation.variables().iter().any(|variable| known.contains(variable));
+                    let overlaps = |negation: &Body| {
+                        negation.variables().iter().any(|variable| known.contains(variable))
+                    };
                     negations.extend(self.negations(right, &known, &[])?.into_iter().filter(overlaps));
                 }
                 alternatives
             }
-            GraphPattern::LeftJoin { .. } => return unsupported("OPTIONAL", "OPTIONAL, which two rules can replace, is"),
-            GraphPattern::Path { .. } => return unsupported("WHERE", "a path other than / and ^, which a recursive rule can replace, is"),
+            GraphPattern::LeftJoin { .. } => {
+                return unsupported("OPTIONAL", "OPTIONAL, which two rules can replace, is");
+            }
+            GraphPattern::Path { .. } => {
+                return unsupported(
+                    "WHERE",
+                    "a path other than / and ^, which a recursive rule can replace, is",
+                );
+            }
             GraphPattern::Graph { .. } => return unsupported("GRAPH", "GRAPH is"),
-            GraphPattern::Service { .. } | GraphPattern::Lateral { .. } => return unsupported("WHERE", "sequences and LATERAL are"),
+            GraphPattern::Service { .. } | GraphPattern::Lateral { .. } => {
+                return unsupported("WHERE", "sequences and LATERAL are");
+            }
             _ => return unsupported("SELECT", "sub-queries, aggregates, ORDER BY and LIMIT are"),
         };
         if alternatives.len() > MOST_ALTERNATIVES {
-            return refuse("WHERE", format!("UNION and VALUES give the rule more alternatives than the limit of {MOST_ALTERNATIVES}"));
+            return refuse(
+                "WHERE",
+                format!(
+                    "UNION and VALUES give the rule more alternatives than the limit of {MOST_ALTERNATIVES}"
+                ),
+            );
         }
         Ok(alternatives)
     }
 
-    fn filter(&mut self, mut alternative: Alternative, condition: &Expression, outer: &[Var]) -> Result<Vec<Alternative>, Refusal> {
+    fn filter(
+        &mut self,
+        mut alternative: Alternative,
+        condition: &Expression,
+        outer: &[Var],
+    ) -> Result<Vec<Alternative>, Refusal> {
         let known = [outer, &alternative.body.variables()].concat();
         match condition {
             Expression::Exists(pattern) => {
-                return Ok(self.nested(pattern, &known, &known)?.iter().map(|inner| alternative.and(inner)).collect());
+                return Ok(self
+                    .nested(pattern, &known, &known)?
+                    .iter()
+                    .map(|inner| alternative.and(inner))
+                    .collect());
             }
             Expression::Not(negated) if let Expression::Exists(pattern) = &**negated => {
                 alternative.negations.extend(self.negations(pattern, &known, &known)?);
@@ -224,7 +312,12 @@ impl Reader<'_> {
     }
 
     /// Reads a pattern that shares only the `shared` variables with the rest of the rule.
-    fn nested(&mut self, pattern: &GraphPattern, shared: &[Var], outer: &[Var]) -> Result<Vec<Alternative>, Refusal> {
+    fn nested(
+        &mut self,
+        pattern: &GraphPattern,
+        shared: &[Var],
+        outer: &[Var],
+    ) -> Result<Vec<Alternative>, Refusal> {
         let names = self.names.clone();
         self.names.retain(|_, variable| shared.contains(variable));
         let alternatives = self.alternatives(pattern, outer);
@@ -232,10 +325,18 @@ impl Reader<'_> {
         alternatives
     }
 
-    fn negations(&mut self, pattern: &GraphPattern, shared: &[Var], outer: &[Var]) -> Result<Vec<Body>, Refusal> {
+    fn negations(
+        &mut self,
+        pattern: &GraphPattern,
+        shared: &[Var],
+        outer: &[Var],
+    ) -> Result<Vec<Body>, Refusal> {
         let negation = |alternative: Alternative| match alternative.negations.is_empty() {
             true => Ok(alternative.body),
-            false => refuse("EXISTS", "a negation inside a negation is not supported in a rule: give the inner one a rule of its own"),
+            false => refuse(
+                "EXISTS",
+                "a negation inside a negation is not supported in a rule: give the inner one a rule of its own",
+            ),
         };
         self.nested(pattern, shared, outer)?.into_iter().map(negation).collect()
     }
@@ -256,20 +357,30 @@ impl Environment for InRule<'_, '_> {
     }
 
     fn variable(&mut self, variable: &Variable) -> Expr {
-        let known = self.reader.names.get(&variable.to_string()).filter(|variable| self.known.contains(variable));
+        let known =
+            self.reader.names.get(&variable.to_string()).filter(|variable| self.known.contains(variable));
         known.map_or(Term::UNBOUND.into(), |variable| (*variable).into())
     }
 
     fn special(&mut self, special: Special<'_>) -> Result<Expr, Refusal> {
         match special {
             Special::Random(function, mut arguments) => {
-                let call = || Term::from(self.reader.named(format!("call {}", self.reader.variables.len())).0 as i64).into();
+                let call = || {
+                    Term::from(self.reader.named(format!("call {}", self.reader.variables.len())).0 as i64)
+                        .into()
+                };
                 let label = arguments.pop().unwrap_or_else(call);
                 Ok(new_node(function.clone(), &self.reader.name, label, self.known))
             }
-            Special::Exists(_) => refuse("EXISTS", "in a rule, EXISTS and NOT EXISTS must be a filter of their own"),
-            Special::Now => refuse("NOW", "NOW() is not supported in a rule: a derived fact has no time of its own"),
-            Special::Timestamp(_) | Special::Interval(_) => refuse("timestamp", "the times of events are not available in a rule"),
+            Special::Exists(_) => {
+                refuse("EXISTS", "in a rule, EXISTS and NOT EXISTS must be a filter of their own")
+            }
+            Special::Now => {
+                refuse("NOW", "NOW() is not supported in a rule: a derived fact has no time of its own")
+            }
+            Special::Timestamp(_) | Special::Interval(_) => {
+                refuse("timestamp", "the times of events are not available in a rule")
+            }
         }
     }
 }

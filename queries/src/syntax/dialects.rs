@@ -14,7 +14,8 @@ use crate::window::{Extent, Window, positive_span};
 
 const OUTPUT_OPERATORS: [(&str, Emit); 3] =
     [("RSTREAM", Emit::Whole), ("ISTREAM", Emit::Added), ("DSTREAM", Emit::Removed)];
-const SEQUENCE_OPERATORS: [&str; 6] = ["seq", "equals", "optionalseq", "seqoptional", "equalsoptional", "optionalequals"];
+const SEQUENCE_OPERATORS: [&str; 6] =
+    ["seq", "equals", "optionalseq", "seqoptional", "equalsoptional", "optionalequals"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Dialect {
@@ -44,12 +45,24 @@ pub(crate) struct Rewritten<'a> {
     pub declarations: Declarations,
     /// A `CONSTRUCT` template that names graphs, as an `INSERT`, where SPARQL allows that.
     pub quad_template: Option<Edited<'a>>,
+    /// Whether the first `SELECT`, if there is one, is `SELECT *`.
+    pub selects_all: Option<bool>,
 }
 
-pub(crate) fn rewrite<'a>(text: &'a str, tokens: &[Token<'a>], prologue: &Prologue) -> Result<Rewritten<'a>, Problem> {
+pub(crate) fn rewrite<'a>(
+    text: &'a str,
+    tokens: &[Token<'a>],
+    prologue: &Prologue,
+) -> Result<Rewritten<'a>, Problem> {
     let part = tokens.first().zip(tokens.last()).map_or(0..0, |(first, last)| first.start..last.end());
-    let rewritten = Rewritten { sparql: Edited::new(text, part), declarations: Declarations::default(), quad_template: None };
-    let mut rewriter = Rewriter { text, tokens, next: 0, prologue, rewritten, window_iris: Vec::new(), blocks: Vec::new() };
+    let rewritten = Rewritten {
+        sparql: Edited::new(text, part),
+        declarations: Declarations::default(),
+        quad_template: None,
+        selects_all: None,
+    };
+    let mut rewriter =
+        Rewriter { text, tokens, next: 0, prologue, rewritten, window_iris: Vec::new(), blocks: Vec::new() };
     while let Some(token) = tokens.get(rewriter.next) {
         rewriter.next += 1;
         if token.kind == Kind::Word {
@@ -78,19 +91,27 @@ impl<'a> Rewriter<'a, '_> {
         match word.as_str() {
             "register" => self.register(token)?,
             "select" | "construct" | "describe" | "ask" => self.form(token),
+            "true" | "false" if token.text != word => self.replace_from(token, word),
             "from" => self.from(token)?,
             "stream" => self.stream_block(token)?,
             "window" | "graph" => self.blocks.extend(self.peek(0).map(|name| (*token, name))),
             "not" if self.eat(&["FOLLOWED", "BY"]) => self.absence(token)?,
             "service" => {
-                let problem = Problem::new(token.span(), "SERVICE is not supported: nothing is fetched from the network");
+                let problem = Problem::new(
+                    token.span(),
+                    "SERVICE is not supported: nothing is fetched from the network",
+                );
                 return Err(problem.advise("load the data with --static instead"));
             }
             "insert" | "delete" | "load" | "clear" | "drop" => {
                 return Err(Problem::new(token.span(), format!("{} is an update, not a query", token.text)));
             }
-            word if SEQUENCE_OPERATORS.contains(&word) => self.replace_from(token, format!("SERVICE <{EXTENSION}{word}>")),
-            word if FUNCTION_KEYWORDS.contains(&word) => self.replace_from(token, format!("<{EXTENSION}{word}>")),
+            word if SEQUENCE_OPERATORS.contains(&word) => {
+                self.replace_from(token, format!("SERVICE <{EXTENSION}{word}>"))
+            }
+            word if FUNCTION_KEYWORDS.contains(&word) => {
+                self.replace_from(token, format!("<{EXTENSION}{word}>"))
+            }
             word if AGGREGATE_KEYWORDS.contains(&word) => self.aggregate(token, word)?,
             _ => {}
         }
@@ -109,7 +130,8 @@ impl<'a> Rewriter<'a, '_> {
         self.rewritten.declarations.name = Some(name).filter(|name| !name.is_empty());
         if self.eat(&["COMPUTED", "EVERY"]) {
             let (every, span) = self.words_until(&["AS"]);
-            self.rewritten.declarations.every = Some(positive_span(&every).map_err(|error| Problem::new(span, error))?);
+            self.rewritten.declarations.every =
+                Some(positive_span(&every).map_err(|error| Problem::new(span, error))?);
         }
         if !self.eat(&["AS"]) {
             return Err(self.expected("AS"));
@@ -128,6 +150,9 @@ impl<'a> Rewriter<'a, '_> {
         if self.output_operator() {
             self.replace_from(keyword, keyword.text);
         }
+        if keyword.is("SELECT") {
+            self.selection();
+        }
         if keyword.is("CONSTRUCT")
             && let Some(close) = self.closing(self.next, "{", "}")
             && self.tokens[self.next..close].iter().any(|token| token.is("GRAPH"))
@@ -139,6 +164,29 @@ impl<'a> Rewriter<'a, '_> {
             self.rewritten.quad_template = Some(template);
             self.rewritten.sparql.replace(span, "{}");
             self.next = close + 1;
+        }
+    }
+
+    /// SPARQL lets an expression use the name that an earlier one was given. spargebra refuses that
+    /// next to an aggregate, except inside `COALESCE`, which with one argument changes nothing.
+    fn selection(&mut self) {
+        let clause = self.tokens[self.next..]
+            .iter()
+            .take_while(|token| !token.is_any(&["{", "WHERE", "FROM"]))
+            .count();
+        let clause = &self.tokens[self.next - 1..self.next + clause];
+        self.rewritten.selects_all.get_or_insert(clause.last().is_some_and(|last| last.is("*")));
+        let (mut names, mut depth) = (Vec::new(), 0);
+        for (index, token) in clause.iter().enumerate() {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            if token.kind != Kind::Variable || depth <= 0 {
+                continue;
+            }
+            if clause[index - 1].is("AS") {
+                names.push(&token.text[1..]);
+            } else if names.contains(&&token.text[1..]) && !clause[index - 2].is("BOUND") {
+                self.rewritten.sparql.replace(token.span(), format!("COALESCE({})", token.text));
+            }
         }
     }
 
@@ -177,7 +225,12 @@ impl<'a> Rewriter<'a, '_> {
     }
 
     /// Reads `stream [extent]`, and gives the window's index.
-    fn declare(&mut self, dialect: Dialect, name: Option<String>, iri: Option<String>) -> Result<usize, Problem> {
+    fn declare(
+        &mut self,
+        dialect: Dialect,
+        name: Option<String>,
+        iri: Option<String>,
+    ) -> Result<usize, Problem> {
         let (stream, stream_token) = self.name("the stream's IRI")?;
         let Some(close) = self.closing(self.next, "[", "]") else {
             return Err(self.expected("a window such as [RANGE PT1M STEP PT5S]"));
@@ -192,7 +245,9 @@ impl<'a> Rewriter<'a, '_> {
             declarations.dialect = dialect;
         }
         let window = Window { name: name.as_ref().unwrap_or(&stream).as_str().into(), stream, extent };
-        if let Some(same) = declarations.windows.iter().position(|other| dialect == Dialect::Cqels && *other == window) {
+        if let Some(same) =
+            declarations.windows.iter().position(|other| dialect == Dialect::Cqels && *other == window)
+        {
             return Ok(same);
         }
         declarations.windows.push(window);
@@ -213,7 +268,8 @@ impl<'a> Rewriter<'a, '_> {
                 self.rewritten.sparql.replace(keyword.span(), "SERVICE");
                 continue;
             }
-            let iri = if name.kind == Kind::Variable { name.text.into() } else { self.prologue.resolve(&name)? };
+            let iri =
+                if name.kind == Kind::Variable { name.text.into() } else { self.prologue.resolve(&name)? };
             match self.window_iris.iter().position(|other| other.as_ref() == Some(&iri)) {
                 Some(window) => {
                     let block = format!("SERVICE <{EXTENSION}window:{window}>");
@@ -223,12 +279,14 @@ impl<'a> Rewriter<'a, '_> {
                 None => {
                     let windows = self.rewritten.declarations.windows.iter().zip(&self.window_iris);
                     let named = windows.filter(|(_, iri)| iri.is_some());
-                    let declared: Vec<_> = named.map(|(window, _)| self.prologue.shorten(&window.name)).collect();
+                    let declared: Vec<_> =
+                        named.map(|(window, _)| self.prologue.shorten(&window.name)).collect();
                     let advice = match declared.as_slice() {
                         [] => format!("add FROM NAMED WINDOW {} ON <stream> [RANGE … STEP …]", name.text),
                         _ => format!("declared windows: {}", declared.join(", ")),
                     };
-                    return Err(Problem::new(name.span(), format!("window {} is not declared", name.text)).advise(advice));
+                    return Err(Problem::new(name.span(), format!("window {} is not declared", name.text))
+                        .advise(advice));
                 }
             }
         }
@@ -251,7 +309,8 @@ impl<'a> Rewriter<'a, '_> {
 
     /// spargebra's custom aggregates take one argument and no `DISTINCT`, so both go inside a call.
     fn aggregate(&mut self, keyword: &Token<'a>, word: &str) -> Result<(), Problem> {
-        let close = self.closing(self.next, "(", ")").ok_or_else(|| self.expected("arguments in brackets"))?;
+        let close =
+            self.closing(self.next, "(", ")").ok_or_else(|| self.expected("arguments in brackets"))?;
         self.next += 1;
         let call = if self.eat(&["DISTINCT"]) { "distinct" } else { "all" };
         self.replace_from(keyword, format!("<{EXTENSION}{word}>(<{EXTENSION}{call}>("));
@@ -264,7 +323,10 @@ impl<'a> Rewriter<'a, '_> {
     }
 
     fn eat(&mut self, words: &[&str]) -> bool {
-        let found = words.iter().enumerate().all(|(ahead, word)| self.peek(ahead).is_some_and(|token| token.is(word)));
+        let found = words
+            .iter()
+            .enumerate()
+            .all(|(ahead, word)| self.peek(ahead).is_some_and(|token| token.is(word)));
         self.next += if found { words.len() } else { 0 };
         found
     }
@@ -283,7 +345,8 @@ impl<'a> Rewriter<'a, '_> {
                 && !token.is_any(ends)
                 && !token.is_any(&["SELECT", "CONSTRUCT", "ASK", "DESCRIBE", "PREFIX"])
         };
-        let words: Vec<_> = self.tokens[self.next..].iter().take_while(is_part).map(|token| token.text).collect();
+        let words: Vec<_> =
+            self.tokens[self.next..].iter().take_while(is_part).map(|token| token.text).collect();
         let start = self.peek(0).map_or(self.text.len(), |token| token.start);
         self.next += words.len();
         (words.join(" "), start..self.tokens[self.next - 1].end().max(start))
@@ -308,7 +371,9 @@ impl<'a> Rewriter<'a, '_> {
     fn expected(&self, what: &str) -> Problem {
         match self.peek(0) {
             Some(token) => Problem::new(token.span(), format!("expected {what}, found `{}`", token.text)),
-            None => Problem::new(self.text.len()..self.text.len(), format!("expected {what}, but the text ends")),
+            None => {
+                Problem::new(self.text.len()..self.text.len(), format!("expected {what}, but the text ends"))
+            }
         }
     }
 }

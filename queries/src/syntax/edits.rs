@@ -25,7 +25,8 @@ impl<'a> Edited<'a> {
 
     /// Replaces a span that no other edit touches.
     pub(crate) fn replace(&mut self, span: Range<usize>, text: impl Into<String>) {
-        let position = self.edits.partition_point(|(other, _)| (other.start, other.end) <= (span.start, span.end));
+        let position =
+            self.edits.partition_point(|(other, _)| (other.start, other.end) <= (span.start, span.end));
         self.edits.insert(position, (span, text.into()));
     }
 
@@ -44,11 +45,13 @@ impl<'a> Edited<'a> {
             parser = parser.with_prefix(prefix.trim_end_matches(':'), namespace).map_err(unusable)?;
         }
         for keyword in AGGREGATE_KEYWORDS {
-            parser = parser.with_custom_aggregate_function(NamedNode::new_unchecked(format!("{EXTENSION}{keyword}")));
+            parser = parser
+                .with_custom_aggregate_function(NamedNode::new_unchecked(format!("{EXTENSION}{keyword}")));
         }
         let text = self.text();
         parse(parser.clone(), &text).map_err(|_| {
-            let (offset, message) = diagnose(&text, |text| Some(parse(parser.clone(), text).err()?.to_string()));
+            let (offset, message) =
+                diagnose(&text, |text| Some(parse(parser.clone(), text).err()?.to_string()));
             self.problem_at(self.original_offset(offset), message)
         })
     }
@@ -82,12 +85,18 @@ impl<'a> Edited<'a> {
         let span = tokens.get(reached).map_or(self.part.end..self.part.end, |token| token.span());
         match (rule, tokens.get(reached)) {
             (Some(rule), _) if rule.contains("variable that is unbound") => {
-                let select = tokens[..reached].iter().rfind(|token| token.is("SELECT")).map_or(span, |token| token.span());
+                let select = tokens[..reached]
+                    .iter()
+                    .rfind(|token| token.is("SELECT"))
+                    .map_or(span, |token| token.span());
                 Problem::new(select, "SELECT has a variable that is neither grouped nor aggregated")
                     .advise("add it to GROUP BY, or wrap it in an aggregate such as SAMPLE")
             }
             (Some(rule), _) => Problem::new(span, rule),
-            (None, Some(token)) => Problem::new(span, format!("syntax error at `{}`", token.text.chars().take(60).collect::<String>())),
+            (None, Some(token)) => Problem::new(
+                span,
+                format!("syntax error at `{}`", token.text.chars().take(60).collect::<String>()),
+            ),
             (None, None) => Problem::new(span, "syntax error: the text ends too soon"),
         }
     }

@@ -25,7 +25,9 @@ pub(crate) fn check_limits(tokens: &[Token<'_>]) -> Result<usize, Problem> {
         let before = index.checked_sub(1).map(|before| &tokens[before]);
         in_values = token.is("VALUES") || in_values && !token.is("}");
         if token.is_any(&["(", "[", "{"]) {
-            open.push(before.is_some_and(|before| before.is("GROUP_CONCAT") || before.is_any(&AGGREGATE_KEYWORDS)));
+            open.push(
+                before.is_some_and(|before| before.is("GROUP_CONCAT") || before.is_any(&AGGREGATE_KEYWORDS)),
+            );
             if open.len() > DEEPEST_NESTING {
                 return refuse(format!("nests brackets deeper than the limit of {DEEPEST_NESTING}"));
             }
@@ -56,6 +58,9 @@ pub(crate) fn with_stack_for<T: Send>(operators: usize, work: impl FnOnce() -> T
     }
     thread::scope(|scope| {
         let thread = thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, work);
-        thread.expect("a thread can be started").join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        thread
+            .expect("a thread can be started")
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -57,8 +57,11 @@ impl Prologue {
                 Err(error) => Err(problem(format!("{} is not an IRI: {error}", token.text))),
             },
             (Kind::Prefixed, Some(prefix)) => match self.prefixes.iter().find(|(other, _)| other == prefix) {
-                Some((_, namespace)) => Ok(format!("{namespace}{}", token.text[prefix.len()..].replace('\\', ""))),
-                None => Err(problem(format!("prefix {prefix} is not declared")).advise(format!("add PREFIX {prefix} <…>"))),
+                Some((_, namespace)) => {
+                    Ok(format!("{namespace}{}", token.text[prefix.len()..].replace('\\', "")))
+                }
+                None => Err(problem(format!("prefix {prefix} is not declared"))
+                    .advise(format!("add PREFIX {prefix} <…>"))),
             },
             _ => Err(problem(format!("expected an IRI, found {}", token.text))),
         }

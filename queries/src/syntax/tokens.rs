@@ -45,7 +45,9 @@ pub(crate) fn tokenize(text: &str) -> Vec<Token<'_>> {
     let mut tokens = Vec::new();
     let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
-        let run = |from: usize, part: fn(char) -> bool| rest[from..].find(|c| !part(c)).map_or(rest.len(), |n| from + n);
+        let run = |from: usize, part: fn(char) -> bool| {
+            rest[from..].find(|c| !part(c)).map_or(rest.len(), |n| from + n)
+        };
         let (kind, length) = match first {
             '#' => (None, rest.find(['\n', '\r']).unwrap_or(rest.len())),
             '"' | '\'' => (Some(Kind::Text), string_length(rest)),
@@ -79,14 +81,16 @@ fn is_iri_part(c: char) -> bool {
 /// A point belongs to a word only between digits.
 fn word_length(text: &str) -> usize {
     let bytes = text.as_bytes();
-    let between_digits = |at: usize| bytes[at - 1].is_ascii_digit() && bytes.get(at + 1).is_some_and(u8::is_ascii_digit);
+    let between_digits =
+        |at: usize| bytes[at - 1].is_ascii_digit() && bytes.get(at + 1).is_some_and(u8::is_ascii_digit);
     let end = text.char_indices().find(|&(at, c)| !(is_name_part(c) || c == '.' && between_digits(at)));
     end.map_or(text.len(), |(at, _)| at)
 }
 
 fn prefixed_length(text: &str) -> Option<usize> {
     // No prefix is this long, and looking further would make a run of hyphens quadratic.
-    let (colon, _) = text.char_indices().take(256).find(|&(_, c)| !(is_name_part(c) || c == '-' || c == '.'))?;
+    let (colon, _) =
+        text.char_indices().take(256).find(|&(_, c)| !(is_name_part(c) || c == '-' || c == '.'))?;
     if !text[colon..].starts_with(':') || text[..colon].ends_with('.') {
         return None;
     }

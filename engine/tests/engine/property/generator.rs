@@ -36,14 +36,19 @@ impl Generator<'_> {
             0 => self.group(3, Place::Top),
             _ => {
                 let blocks: String = (0..self.windows).map(|window| self.window(2, window)).collect();
-                format!("{blocks} {}", if self.random.one_in(2) { self.part(2, Place::Top) } else { String::new() })
+                format!(
+                    "{blocks} {}",
+                    if self.random.one_in(2) { self.part(2, Place::Top) } else { String::new() }
+                )
             }
         };
         self.select(&pattern, true)
     }
 
     pub(super) fn for_oracle(text: &str) -> String {
-        let events = (0..2).fold(text.to_owned(), |text, window| text.replace(&format!("#events {window}\n"), &format!("GRAPH :events {{ ?e :in :w{window} }} ")));
+        let events = (0..2).fold(text.to_owned(), |text, window| {
+            text.replace(&format!("#events {window}\n"), &format!("GRAPH :events {{ ?e :in :w{window} }} "))
+        });
         events.replace("WINDOW", "GRAPH")
     }
 
@@ -77,7 +82,8 @@ impl Generator<'_> {
             3..6 => format!("{} :v ?z . ", self.node()),
             _ => {
                 let subject = self.node();
-                let object = Some(self.node()).filter(|object| *object != subject).unwrap_or_else(|| self.node());
+                let object =
+                    Some(self.node()).filter(|object| *object != subject).unwrap_or_else(|| self.node());
                 format!("{subject} {} {object} . ", self.random.pick(&[":p", ":q"]))
             }
         };
@@ -90,72 +96,117 @@ impl Generator<'_> {
             0 if depth > 0 => format!("({}/{})", self.path(depth - 1), self.path(depth - 1)),
             1 => format!("^{}", self.random.pick(&[":p", ":q"])),
             _ => {
-                let step = self.random.pick(&[":p", ":q", "(:p|:q)", "(:p/:q)", "(^:p|:q)", "(!:v)", "(:p+/:q)", "(:q?)"]);
+                let step = self
+                    .random
+                    .pick(&[":p", ":q", "(:p|:q)", "(:p/:q)", "(^:p|:q)", "(!:v)", "(:p+/:q)", "(:q?)"]);
                 format!("{step}{}", self.random.pick(&["+", "+", "*", "?"]))
             }
         }
     }
 
     fn part(&mut self, depth: usize, place: Place) -> String {
-        let Some(depth) = depth.checked_sub(1) else { return format!("FILTER ({}) ", self.condition(0, place)) };
+        let Some(depth) = depth.checked_sub(1) else {
+            return format!("FILTER ({}) ", self.condition(0));
+        };
         match (self.random.below(12), place) {
             (0 | 1, _) => format!("OPTIONAL {{ {} }}", self.group(depth, place)),
             (2, _) => format!("{{ {} }} UNION {{ {} }}", self.group(depth, place), self.group(depth, place)),
             (3, Place::Top | Place::Window(_)) => format!("MINUS {{ {} }}", self.group(depth, place)),
             (4, _) => format!("BIND ({} AS {})", self.value(), self.fresh()),
-            (5, _) => format!("VALUES ({} {}) {{ (:a UNDEF) (:b :c) (UNDEF 1) }}", self.random.pick(&VARIABLES[..2]), self.random.pick(&VARIABLES[2..])),
+            (5, _) => format!(
+                "VALUES ({} {}) {{ (:a UNDEF) (:b :c) (UNDEF 1) }}",
+                self.random.pick(&VARIABLES[..2]),
+                self.random.pick(&VARIABLES[2..])
+            ),
             (6 | 7, Place::Top | Place::Window(_)) => {
                 let inner = self.group(depth, place);
                 let (before, after) = self.select(&inner, false);
                 format!("{{ {before} {after} }}")
             }
-            (8, Place::Window(window)) => format!("{{ #events {window}\n GRAPH ?e {{ {} }} }}", self.group(depth, Place::Correlated)),
+            (8, Place::Window(window)) => {
+                format!("{{ #events {window}\n GRAPH ?e {{ {} }} }}", self.group(depth, Place::Correlated))
+            }
             (8, Place::Top) if self.windows > 0 => {
                 let window = self.random.below(self.windows);
-                format!("{} {{ {} }}", self.random.pick(&["OPTIONAL", "MINUS", "FILTER NOT EXISTS"]), self.window(0, window))
+                format!(
+                    "{} {{ {} }}",
+                    self.random.pick(&["OPTIONAL", "MINUS", "FILTER NOT EXISTS"]),
+                    self.window(0, window)
+                )
             }
             (9, _) => format!("{{ {} }}", self.group(depth, place)),
-            _ => format!("FILTER ({}) ", self.condition(depth + 1, place)),
+            _ => format!("FILTER ({}) ", self.condition(depth + 1)),
         }
     }
 
     fn value(&mut self) -> String {
         let (a, b) = (self.variable(), self.variable());
-        self.random.pick(&["$a + 1", "$a * $b", "COALESCE($a, $b, 9)", "IF(BOUND($a), $b, 0)", "$a", "-$a"]).replace("$a", a).replace("$b", b)
+        self.random
+            .pick(&["$a + 1", "$a * $b", "COALESCE($a, $b, 9)", "IF(BOUND($a), $b, 0)", "$a", "-$a"])
+            .replace("$a", a)
+            .replace("$b", b)
     }
 
-    fn condition(&mut self, depth: usize, place: Place) -> String {
+    fn condition(&mut self, depth: usize) -> String {
         let (a, b) = (self.variable(), self.variable());
         match self.random.below(10) {
             0 => format!("{a} != {b}"),
             1 => format!("{a} > 0 || isIRI({b})"),
             2 => format!("!BOUND({a}) || {b} = :a"),
             3 => format!("{a} NOT IN (:b, 2)"),
-            4 if depth > 0 => format!("{} {} {}", self.condition(depth - 1, place), self.random.pick(&["&&", "||"]), self.condition(depth - 1, place)),
-            5..8 if depth > 0 => format!("{} {{ {} }}", self.random.pick(&["EXISTS", "NOT EXISTS"]), self.group(depth - 1, Place::Correlated)),
+            4 if depth > 0 => format!(
+                "{} {} {}",
+                self.condition(depth - 1),
+                self.random.pick(&["&&", "||"]),
+                self.condition(depth - 1)
+            ),
+            5..8 if depth > 0 => format!(
+                "{} {{ {} }}",
+                self.random.pick(&["EXISTS", "NOT EXISTS"]),
+                self.group(depth - 1, Place::Correlated)
+            ),
             _ => format!("!sameTerm({a}, :c) || BOUND({b})"),
         }
     }
 
     fn select(&mut self, pattern: &str, is_outermost: bool) -> (String, String) {
-        let mut columns: Vec<String> = VARIABLES.iter().filter(|_| !self.random.one_in(3)).map(|name| (*name).into()).collect();
+        let mut columns: Vec<String> =
+            VARIABLES.iter().filter(|_| !self.random.one_in(3)).map(|name| (*name).into()).collect();
         let mut modifiers = String::new();
         let selection = if self.random.one_in(3) || columns.is_empty() {
             columns.truncate(self.random.below(3));
-            modifiers += &if columns.is_empty() { String::new() } else { format!("GROUP BY {} ", columns.join(" ")) };
-            let aggregate = self.random.pick(&["COUNT(*)", "COUNT(_)", "COUNT(DISTINCT _)", "SUM(_)", "SUM(DISTINCT _)", "MIN(_)", "MAX(_)"]);
+            modifiers +=
+                &if columns.is_empty() { String::new() } else { format!("GROUP BY {} ", columns.join(" ")) };
+            let aggregate = self.random.pick(&[
+                "COUNT(*)",
+                "COUNT(_)",
+                "COUNT(DISTINCT _)",
+                "SUM(_)",
+                "SUM(DISTINCT _)",
+                "MIN(_)",
+                "MAX(_)",
+            ]);
             let (aggregate, name) = (aggregate.replace('_', self.variable()), self.fresh());
             modifiers += if self.random.one_in(4) { "HAVING (COUNT(*) > 1) " } else { "" };
             let selection = format!("{} ({aggregate} AS {name})", columns.join(" "));
             columns.push(name);
             selection
         } else {
-            columns.extend((is_outermost && self.fresh > 0).then(|| format!("?n{}", 1 + self.random.below(self.fresh))));
+            columns.extend(
+                (is_outermost && self.fresh > 0).then(|| format!("?n{}", 1 + self.random.below(self.fresh))),
+            );
             format!("{} {}", self.random.pick(&["", "", "DISTINCT"]), columns.join(" "))
         };
         if self.random.one_in(4) {
-            let keys: String = columns.iter().map(|column| format!("{}({column}) ", self.random.pick(&["ASC", "DESC"]))).collect();
-            modifiers += &format!("ORDER BY {keys} LIMIT {} OFFSET {}", 1 + self.random.below(4), self.random.pick(&[0, 0, 1, 2]));
+            let keys: String = columns
+                .iter()
+                .map(|column| format!("{}({column}) ", self.random.pick(&["ASC", "DESC"])))
+                .collect();
+            modifiers += &format!(
+                "ORDER BY {keys} LIMIT {} OFFSET {}",
+                1 + self.random.below(4),
+                self.random.pick(&[0, 0, 1, 2])
+            );
         }
         (format!("SELECT {selection}"), format!("WHERE {{ {pattern} }} {modifiers}"))
     }

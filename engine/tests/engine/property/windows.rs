@@ -8,14 +8,25 @@ const SECOND: i64 = 1_000_000;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
     /// Holds `close - range < time <= close - delay`.
-    Time { range: Option<i64>, delay: i64, step: Option<i64> },
+    Time {
+        range: Option<i64>,
+        delay: i64,
+        step: Option<i64>,
+    },
     Now,
-    Count { size: usize, step: usize },
+    Count {
+        size: usize,
+        step: usize,
+    },
 }
 
 impl Kind {
     pub(super) fn sliding(random: &mut Random) -> Self {
-        Self::Time { range: Some(random.pick(&[1, 2, 3, 5, 8])), delay: 0, step: Some(random.pick(&[1, 1, 2, 3, 5])) }
+        Self::Time {
+            range: Some(random.pick(&[1, 2, 3, 5, 8])),
+            delay: 0,
+            step: Some(random.pick(&[1, 1, 2, 3, 5])),
+        }
     }
 
     pub(super) fn timed(random: &mut Random) -> Self {
@@ -30,7 +41,11 @@ impl Kind {
     }
 
     pub(super) fn any(random: &mut Random) -> Self {
-        if random.one_in(5) { Self::Count { size: 1 + random.below(6), step: 1 + random.below(3) } } else { Self::timed(random) }
+        if random.one_in(5) {
+            Self::Count { size: 1 + random.below(6), step: 1 + random.below(3) }
+        } else {
+            Self::timed(random)
+        }
     }
 
     pub(super) fn text(self) -> String {
@@ -60,9 +75,16 @@ impl Window {
     fn closes(&self, first: i64, last: i64) -> Vec<i64> {
         let mut closes: Vec<_> = match self.kind {
             Kind::Time { step: Some(step), .. } => (first..=last).filter(|time| time % step == 0).collect(),
-            Kind::Time { range, delay, .. } => self.times.iter().flat_map(|time| [Some(time + delay), range.map(|range| time + range)]).flatten().collect(),
+            Kind::Time { range, delay, .. } => self
+                .times
+                .iter()
+                .flat_map(|time| [Some(time + delay), range.map(|range| time + range)])
+                .flatten()
+                .collect(),
             Kind::Now => self.times.clone(),
-            Kind::Count { step, .. } => return self.times.iter().copied().skip(step - 1).step_by(step).collect(),
+            Kind::Count { step, .. } => {
+                return self.times.iter().copied().skip(step - 1).step_by(step).collect();
+            }
         };
         closes.retain(|close| *close <= last);
         closes.sort_unstable();
@@ -76,12 +98,18 @@ impl Window {
         match self.kind {
             Kind::Time { range, delay, step } => {
                 let close = step.map_or(time, |step| time / step * step);
-                positions.filter(|event| range.is_none_or(|range| close - range < self.times[*event]) && self.times[*event] <= close - delay).collect()
+                positions
+                    .filter(|event| {
+                        range.is_none_or(|range| close - range < self.times[*event])
+                            && self.times[*event] <= close - delay
+                    })
+                    .collect()
             }
             Kind::Now => positions.filter(|event| self.times[*event] == time).collect(),
             Kind::Count { size, step } => {
                 let closes = self.closes(0, time);
-                let [before, at] = [std::cmp::Ordering::Less, std::cmp::Ordering::Equal].map(|order| closes.iter().filter(|close| (**close).cmp(&time) == order).count());
+                let [before, at] = [std::cmp::Ordering::Less, std::cmp::Ordering::Equal]
+                    .map(|order| closes.iter().filter(|close| (**close).cmp(&time) == order).count());
                 let end = (before + at.min(round + 1)) * step;
                 (end.saturating_sub(size)..end).collect()
             }
@@ -102,16 +130,24 @@ pub(super) fn closes(windows: &[Window], drain: bool) -> Vec<(i64, Vec<Vec<usize
     });
     let last = ends.max().unwrap();
     let each: Vec<_> = windows.iter().map(|window| window.closes(first, last)).collect();
-    let rounds = |time: i64| each.iter().map(|closes| closes.iter().filter(|close| **close == time).count()).max().unwrap();
-    let content = |time, round| (time * SECOND, windows.iter().map(|window| window.content(time, round)).collect());
+    let rounds = |time: i64| {
+        each.iter().map(|closes| closes.iter().filter(|close| **close == time).count()).max().unwrap()
+    };
+    let content =
+        |time, round| (time * SECOND, windows.iter().map(|window| window.content(time, round)).collect());
     (first..=last).flat_map(|time| (0..rounds(time)).map(move |round| content(time, round))).collect()
 }
 
 /// What is reported, given the whole result at each close.
-pub(super) fn reports(operator: &str, results: impl IntoIterator<Item = (i64, Vec<String>)>) -> Vec<(i64, Vec<String>)> {
+pub(super) fn reports(
+    operator: &str,
+    results: impl IntoIterator<Item = (i64, Vec<String>)>,
+) -> Vec<(i64, Vec<String>)> {
     let less = |rows: &[String], taken: &[String]| {
         let mut rows = rows.to_vec();
-        taken.iter().for_each(|row| drop(rows.iter().position(|other| other == row).map(|position| rows.remove(position))));
+        taken.iter().for_each(|row| {
+            drop(rows.iter().position(|other| other == row).map(|position| rows.remove(position)))
+        });
         rows
     };
     let mut previous = Vec::new();
