@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use tripletide::{Change, Engine, Entailment, Input, Knowledge, Part, Query, Term, Triple};
+use tripletide_model::Graph;
 use tripletide_operators::reason::{Background, Theory};
 
 use crate::print_heading;
@@ -98,7 +99,11 @@ fn compare(name: &str, triples: &[Triple]) -> Result<f64> {
     };
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..RUNS {
-        times[0].push(seconds(|| Ok(Background::close(triples.iter().cloned().collect(), theory.clone())?))?);
+        times[0].push(seconds(|| {
+            let mut graph = Graph::default();
+            triples.iter().for_each(|triple| _ = graph.insert(triple));
+            Ok(Background::close(graph, theory.clone())?)
+        })?);
         let theirs = theirs.clone();
         times[1].push(seconds(|| {
             let mut reasoner = reasonable::reasoner::Reasoner::new();

@@ -2,6 +2,7 @@
 
 mod closure;
 mod expiration;
+mod library;
 mod parse;
 mod reevaluate;
 mod streams;
@@ -29,6 +30,12 @@ enum Command {
     Operators(streams::Settings),
     /// Axioms that no query can observe, and enrichment
     Pruning(streams::Settings),
+    /// The six workloads, pushed to an engine from memory
+    Library {
+        /// Events in each stream
+        #[arg(long, default_value_t = 400_000)]
+        events: u64,
+    },
     /// Expiration times, against differential's retractions and recomputing
     Expiration {
         /// Where to write the plot
@@ -51,6 +58,7 @@ fn main() -> Result<()> {
         Command::Scaling(settings) => streams::scaling(&settings),
         Command::Operators(settings) => streams::operators(&settings),
         Command::Pruning(settings) => streams::pruning(&settings),
+        Command::Library { events } => library::run(events),
         Command::Expiration { plot } => expiration::run(plot.as_deref()),
         Command::Closure { suites } => closure::run(&suites),
         Command::Trial { description } => trial::serve(&description),

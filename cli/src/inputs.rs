@@ -10,6 +10,7 @@ use tripletide::{
     QueryParser, RdfFormat, Replay, ReplayOptions, Span,
 };
 
+use crate::console::say;
 use crate::failure::Failure;
 
 /// The name of a stream that neither its flag nor any query names.
@@ -82,7 +83,11 @@ impl KnowledgeFlags {
         self.entailment.into_iter().for_each(|entailment| knowledge.set_entailment(entailment));
         for path in &self.rules {
             let (parser, text) = read_text(path)?;
-            knowledge.add_rules(parser.parse_rules(&text)?);
+            let rules = parser.parse_rules(&text)?;
+            if rules.is_empty() {
+                say(&format!("warning: {} has no rules", path.display()));
+            }
+            knowledge.add_rules(rules);
         }
         for path in &self.ontology {
             knowledge.load_ontology(open(path)?)?;

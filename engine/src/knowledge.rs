@@ -29,6 +29,8 @@ pub struct Knowledge {
     /// How many inputs have been read. Each has blank nodes of its own.
     pub(crate) inputs: usize,
     ontology_iris: Vec<String>,
+    /// The names of the inputs without a triple, which may be failed exports.
+    empty_inputs: Vec<String>,
 }
 
 /// A change to an engine's knowledge. Deletions are made before insertions.
@@ -74,7 +76,9 @@ impl Knowledge {
     fn load(&mut self, input: Input, part: Part) -> Result<(), DataError> {
         self.inputs += 1;
         let mut main = self.graphs.remove(&part).unwrap_or_default();
+        let mut if_empty = Some(input.name().to_owned());
         let result = read_quads(input, self.inputs, |graph, triple| {
+            if_empty = None;
             match graph
                 .map(|name| Part::Named(name.clone()))
                 .filter(|named| part != Part::Ontology && *named != part)
@@ -84,6 +88,7 @@ impl Knowledge {
             };
         });
         self.graphs.insert(part, main);
+        self.empty_inputs.extend(if_empty.filter(|_| result.is_ok()));
         result
     }
 
@@ -121,11 +126,12 @@ impl Knowledge {
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> =
+            self.empty_inputs.iter().map(|name| format!("{name} has no triples")).collect();
         if self.entailment() == Entailment::OwlRl {
-            [self.missing_imports(), self.outside_profile()].concat()
-        } else {
-            Vec::new()
+            warnings.extend([self.missing_imports(), self.outside_profile()].concat());
         }
+        warnings
     }
 
     /// A description of each axiom that is outside OWL 2 RL.

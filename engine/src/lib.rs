@@ -4,30 +4,7 @@
 //! An [`Engine`] takes events as they happen, and a [`Replay`] reads them from files. Both answer
 //! [`Query`]s in the light of some [`Knowledge`], with [`Report`]s.
 //!
-//! ```
-//! use tripletide::{Engine, Event, Input, Knowledge, Query, Term};
-//!
-//! let mut knowledge = Knowledge::new();
-//! knowledge.load_ontology(Input::text(
-//!     "ontology.ttl",
-//!     "<urn:Fire> <http://www.w3.org/2000/01/rdf-schema#subClassOf> <urn:Urgent> .",
-//! ))?;
-//! let engine = Engine::start(knowledge)?;
-//! let mut urgent = engine.register(&Query::parse(
-//!     "SELECT ?alarm FROM NAMED WINDOW <w> ON <alarms> [RANGE PT1M STEP PT10S]
-//!      WHERE { WINDOW <w> { ?alarm a <urn:Urgent> } }",
-//! )?)?;
-//!
-//! let fire = ["urn:alarm", "http://www.w3.org/1999/02/22-rdf-syntax-ns#type", "urn:Fire"];
-//! let time = "2026-01-01T00:00:03Z".parse()?;
-//! engine.push("alarms", [Event { name: Term::iri("urn:e1"), time, triples: vec![fire.map(Term::iri)] }])?;
-//! engine.finish()?;
-//!
-//! let report = urgent.next().unwrap()?;
-//! assert_eq!(report.time.to_string(), "2026-01-01T00:00:10Z");
-//! assert_eq!(report.get(0, "alarm"), Some(&Term::iri("urn:alarm")));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../../docs/library.md")]
 
 mod backgrounds;
 mod clock;

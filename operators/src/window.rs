@@ -6,7 +6,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use tripletide_model::{Agenda, Event, Expiration, Term, Timestamp, Triple, is_legal};
 use tripletide_queries::plan::Plan;
 
@@ -15,9 +14,6 @@ use crate::matcher::{ArmOf, Matcher, Matches, Origin};
 use crate::reason::{Delta, Derivation, FactChange, Programs, Reasoner, ReasoningError, Share};
 use crate::sources::{Mode, Source, lists_events};
 use crate::{Close, Stored};
-
-/// More events than this would push the first out of the cache again.
-const MOST_WARMED: usize = 16_384;
 
 /// One worker's part of a [`Source`].
 pub(crate) trait Feed {
@@ -70,15 +66,6 @@ struct WindowFeed {
     asserted: Matcher,
     derived: Matcher,
     reasoner: Option<Reasoner>,
-}
-
-/// Brings events into the cache, which they have left while waiting to enter or to leave.
-fn warm<'a>(events: impl Iterator<Item = &'a Event>) {
-    let events: SmallVec<[&Event; 4]> = events.take(MOST_WARMED).collect();
-    events.iter().for_each(|event| {
-        _ = std::hint::black_box(event.triples.first().map(|[subject, ..]| subject.is_bound()))
-    });
-    events.iter().flat_map(|event| event.triples.iter().flatten().chain([&event.name])).for_each(Term::warm);
 }
 
 #[inline]
@@ -140,12 +127,6 @@ impl Feed for WindowFeed {
         let mut horizon = None;
         for (window, events) in windows.iter_mut() {
             let due = &close.windows[*window].horizon;
-            warm(
-                events
-                    .iter()
-                    .take_while(|(expiration, _)| *expiration <= due)
-                    .map(|(_, (event, _))| &**event),
-            );
             while let Some((expiration, (event, is_own))) = events.pop_due(due) {
                 horizon = horizon.max(Some(reasoner_expiration(mode, &event, expiration)));
                 if is_own {
@@ -158,9 +139,7 @@ impl Feed for WindowFeed {
         }
 
         for (window, events) in windows.iter_mut() {
-            let entering = &close.windows[*window].entering;
-            warm(entering.iter().map(|(event, _)| &**event));
-            for (event, expiration) in entering {
+            for (event, expiration) in &close.windows[*window].entering {
                 let is_own = *turn == share.index;
                 *turn = if *turn + 1 == share.peers { 0 } else { *turn + 1 };
                 let event = match (&mut reasoner, &mut enricher) {

@@ -219,3 +219,14 @@ fn only_the_rules_that_a_query_can_observe_are_run() {
         "{explanation}"
     );
 }
+
+#[test]
+fn an_equality_in_a_window_leads_to_every_pair_of_its_group() {
+    let case = Case::select(
+        "?a ?b",
+        TUMBLING,
+        "?a owl:sameAs ?b FILTER (?a != ?b && ?a IN (:x, :y))",
+        &[(1, ":y owl:sameAs :z")],
+    );
+    assert_eq!(case.ontology(":x owl:sameAs :y").run(), ["10: :x :y, :x :z, :y :x, :y :z"]);
+}

@@ -203,8 +203,14 @@ impl Closure {
             !readers.is_empty() || rules.steps.contains_key(*predicate)
         };
         let predicates = self.graph.relations().map(|(predicate, _)| predicate).filter(is_read);
-        let given: Vec<Vec<Triple>> =
-            predicates.map(|predicate| self.graph.matching([None, Some(predicate), None])).collect();
+        let pairs = |predicate: &Term| {
+            let mut pairs = Vec::new();
+            self.graph.scan([None, Some(predicate), None], |[subject, _, object], _| {
+                pairs.push([subject.clone(), object.clone()]);
+            });
+            (predicate.clone(), pairs)
+        };
+        let given: Vec<_> = predicates.map(pairs).collect();
 
         let mut queue = Queue::new(Arc::clone(rules), Share::ALL, self.keeps_journal);
         queue.reset_allowance(self.graph.len());
@@ -223,17 +229,18 @@ impl Closure {
             self.journal.extend(offer.derivation.map(|derivation| (offer.fact, *derivation)));
         };
         pass.fire_unconditional();
-        for fact in given.iter().flatten().map(Triple::each_ref) {
-            // A path that an earlier run made must not become a step, which no deletion would reach.
-            if stratum == 0
-                && rules.steps.contains_key(fact[1])
-                && (!self.with_paths.contains(fact[1]) || affects_schema(fact))
-            {
-                pass.queue.assert(fact, Expiration::NEVER);
+        for (predicate, pairs) in given {
+            let has_steps = stratum == 0 && rules.steps.contains_key(&predicate);
+            for [subject, object] in pairs {
+                let fact = [&subject, &predicate, &object];
+                // A path that an earlier run made must not become a step, which no deletion would reach.
+                if has_steps && (!self.with_paths.contains(&predicate) || affects_schema(fact)) {
+                    pass.queue.assert(fact, Expiration::NEVER);
+                }
+                // All the given facts are there already, so one atom of each rule is enough to start it.
+                pass.fire(fact, Expiration::NEVER, |_, atom| atom == 0);
+                pass.run(&mut note)?;
             }
-            // All the given facts are there already, so one atom of each rule is enough to start it.
-            pass.fire(fact, Expiration::NEVER, |_, atom| atom == 0);
-            pass.run(&mut note)?;
         }
         pass.run(&mut note)?;
         self.with_paths.extend(rules.steps.keys().cloned());

@@ -3,7 +3,7 @@
 //! A large ontology may have a thousand intersections with one class, and instances of a few. Each
 //! instance of that class would otherwise try them all.
 
-use tripletide_model::Triple;
+use tripletide_model::Term;
 use tripletide_queries::plan::Atom;
 
 use super::compiled::{Compiled, Stratum};
@@ -12,18 +12,20 @@ use super::compiled::{Compiled, Stratum};
 pub(super) struct Census(Vec<u64>);
 
 impl Census {
-    /// `given` has all the facts that the rules can match, with one list for each predicate.
-    pub(super) fn new(stratum: &Stratum, given: &[Vec<Triple>]) -> Self {
+    /// `given` has all the facts that the rules can match, as the subjects and objects of each predicate.
+    pub(super) fn new(stratum: &Stratum, given: &[(Term, Vec<[Term; 2]>)]) -> Self {
         let is_counted = |atom: &Atom| atom[1].constant().is_some() && atom[2].constant().is_some();
         let missing = |compiled: &Compiled| {
             let atoms = compiled.rule.body.atoms.iter().enumerate();
             atoms.fold(0, |bits, (number, atom)| bits | u64::from(is_counted(atom)) << number)
         };
         let mut census = Self(stratum.rules.iter().map(missing).collect());
-        for facts in given.iter().filter(|facts| stratum.readers.names_objects_of(&facts[0][1])) {
-            let distinct: foldhash::HashSet<_> = facts.iter().map(|fact| &fact[2]).collect();
+        for (predicate, pairs) in
+            given.iter().filter(|(predicate, _)| stratum.readers.names_objects_of(predicate))
+        {
+            let objects: foldhash::HashSet<_> = pairs.iter().map(|[_, object]| object).collect();
             for (rule, atom) in
-                distinct.into_iter().flat_map(|object| stratum.readers.matching(&facts[0][1], object))
+                objects.into_iter().flat_map(|object| stratum.readers.matching(predicate, object))
             {
                 census.count(*rule, *atom);
             }

@@ -91,9 +91,13 @@ impl RuleSet {
             }
             let step = [x.clone(), Slot::Constant(steps_of(&property)), y.clone()];
             let path = |from: &Slot, to: &Slot| [from.clone(), Slot::Constant(property.clone()), to.clone()];
-            for (atoms, head) in
-                [(vec![step.clone()], path(&x, &y)), (vec![step.clone(), path(&y, &z)], path(&x, &z))]
-            {
+            let mut forms =
+                vec![(vec![step.clone()], path(&x, &y)), (vec![step.clone(), path(&y, &z)], path(&x, &z))];
+            // `x owl:sameAs x` is no premise, so a path that turns back must grow at its other end.
+            if name == "eq-trans" {
+                forms.push((vec![path(&z, &x), step.clone()], path(&z, &y)));
+            }
+            for (atoms, head) in forms {
                 rules.push(Rule {
                     name: name.into(),
                     head,
