@@ -21,7 +21,7 @@ use crate::delay::Delay;
 use crate::distinct::Distinct;
 use crate::frame::Layout;
 use crate::identify::{CLOCK, Identify};
-use crate::matcher::Matches;
+use crate::matcher::{Matches, arm_columns};
 use crate::pipeline::Pipeline;
 use crate::reach::{Reach, STARTS};
 use crate::reason::{Derivation, ReasoningError, Share};
@@ -64,7 +64,14 @@ impl Dataflow {
         let (probe, updates) = (ProbeHandle::new(), Rc::<RefCell<Vec<Update>>>::default());
         let input = worker.dataflow::<Tick, _, _>(|scope| {
             let (input, closes) = scope.new_input::<Closes>();
-            let mut renderer = Renderer { blueprint, share, closes, rows: Vec::new(), matches: Vec::new() };
+            let mut renderer = Renderer {
+                blueprint,
+                share,
+                closes,
+                rows: Vec::new(),
+                matches: Vec::new(),
+                tolerates_repeats: blueprint.plan.tolerates_repeats(),
+            };
             let updates = Rc::clone(&updates);
             let gathered = renderer.render().inner.exchange(|_| 0);
             let drained =
@@ -105,6 +112,7 @@ struct Renderer<'a, 'scope> {
     rows: Vec<Option<Collection<'scope, Row>>>,
     /// What each source sends to each star.
     matches: Vec<(NodeId, Collection<'scope, Message>)>,
+    tolerates_repeats: Vec<bool>,
 }
 
 impl<'scope> Renderer<'_, 'scope> {
@@ -187,6 +195,16 @@ impl<'scope> Renderer<'_, 'scope> {
             Operator::Star { key, arms } => {
                 let inputs =
                     self.matches.iter().filter(|(star, _)| *star == id).map(|(_, matches)| matches.clone());
+                // All that a star of one arm does is to count each match once.
+                if let [arm] = &arms[..]
+                    && arm.pattern.time.is_none()
+                    && self.tolerates_repeats[id.0]
+                {
+                    let places = within(&arm_columns(key, arm));
+                    return self.concatenate(inputs.collect()).map(move |Message { mut row, .. }| {
+                        places.iter().map(|place| std::mem::take(&mut row[place.0])).collect()
+                    });
+                }
                 let count = |activity: &mut Activity, diff| {
                     activity.matches = activity.matches.wrapping_add_signed(diff)
                 };

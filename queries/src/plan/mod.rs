@@ -233,6 +233,23 @@ impl Plan {
             .map(|(id, node)| (NodeId(id), node))
     }
 
+    /// For each node, whether its readers care only which rows it has, and not how often.
+    pub fn tolerates_repeats(&self) -> Vec<bool> {
+        let mut tolerates = vec![true; self.nodes.len()];
+        tolerates[self.result.0] = false;
+        for (id, node) in self.live_nodes().rev() {
+            for input in node.operator.inputs() {
+                tolerates[input.0] &= match &node.operator {
+                    Operator::Distinct(_) => true,
+                    Operator::Reach { starts, .. } => input != *starts,
+                    Operator::Step { .. } | Operator::Union(_) => tolerates[id.0],
+                    _ => false,
+                };
+            }
+        }
+        tolerates
+    }
+
     /// Every pattern that is matched.
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.live_nodes().flat_map(|(_, node)| match &node.operator {
