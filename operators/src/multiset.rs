@@ -14,6 +14,14 @@ impl<T: Ord> Multiset<T> {
         self.len as usize
     }
 
+    pub(crate) fn distinct(&self) -> usize {
+        self.counts.len()
+    }
+
+    pub(crate) fn into_counts(self) -> impl Iterator<Item = (T, isize)> {
+        self.counts.into_iter()
+    }
+
     #[inline]
     pub(crate) fn update(&mut self, item: T, diff: isize) {
         self.len += diff;

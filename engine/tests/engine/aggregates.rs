@@ -165,3 +165,17 @@ fn ask_describe_and_construct() {
         ["10: b1n0 :of :a, :all :has :some"]
     );
 }
+
+#[test]
+fn extremes_of_many_values_that_rise_fall_and_repeat() {
+    let value = |second: i64| [second, 900 - second, second * 7919 % 101, second % 2][second as usize / 150];
+    let texts: Vec<_> = (0..600).map(|second| format!(":s{second} :v {}", value(second))).collect();
+    let events: Vec<_> = (0..).zip(texts.iter().map(String::as_str)).collect();
+    let expected = (0..600).map(|close| {
+        let window = || (0.max(close - 59)..=close).map(value);
+        format!("{close}: {} {}", window().min().unwrap(), window().max().unwrap())
+    });
+    let case =
+        Case::select("(MIN(?v) AS ?low) (MAX(?v) AS ?high)", "RANGE PT60S STEP PT1S", "?s :v ?v", &events);
+    assert_eq!(case.run(), expected.collect::<Vec<_>>());
+}

@@ -3,9 +3,12 @@
 //! An error among a group's values makes its aggregate an error for as long as that value stays,
 //! except that `COUNT` and `SAMPLE` pass over errors.
 
+use std::cmp::Reverse;
+
 use tripletide_model::{Numeric, Ranked, Term};
 use tripletide_queries::plan::Aggregator;
 
+use super::greatest::Greatest;
 use super::sum::{Spread, Sum};
 use crate::multiset::{Cut, Multiset};
 
@@ -18,6 +21,8 @@ enum State {
     Count(isize),
     Sum(Box<Sum>),
     Spread(Box<Spread>),
+    Greatest(Box<Greatest<Ranked>>),
+    Least(Box<Greatest<Reverse<Ranked>>>),
     Values(Multiset<Ranked>),
     Ranks(Box<Cut<Ranked>>),
     /// Each value after what it is ordered by.
@@ -30,9 +35,9 @@ impl Accumulator {
             Aggregator::Rows | Aggregator::Count => State::Count(0),
             Aggregator::Sum | Aggregator::Average => State::Sum(Box::default()),
             Aggregator::Spread { .. } => State::Spread(Box::default()),
-            Aggregator::Min | Aggregator::Max | Aggregator::Sample | Aggregator::Concat(_) => {
-                State::Values(Multiset::default())
-            }
+            Aggregator::Max => State::Greatest(Box::default()),
+            Aggregator::Min | Aggregator::Sample => State::Least(Box::default()),
+            Aggregator::Concat(_) => State::Values(Multiset::default()),
             Aggregator::Percentile(_) => State::Ranks(Box::default()),
             Aggregator::First | Aggregator::Last => State::Timeline(Multiset::default()),
         };
@@ -57,7 +62,9 @@ impl Accumulator {
             _ if !argument(0).is_bound() => self.errors += diff,
             (State::Count(count), _) => *count += diff,
             (State::Sum(sum), _) => self.errors += if sum.update(argument(0), diff) { 0 } else { diff },
-            (State::Values(_), Aggregator::Concat(_)) if argument(0).is_blank() => self.errors += diff,
+            (State::Greatest(values), _) => values.update(ranked(0), diff),
+            (State::Least(values), _) => values.update(Reverse(ranked(0)), diff),
+            (State::Values(_), _) if argument(0).is_blank() => self.errors += diff,
             (State::Values(values), _) => values.update(ranked(0), diff),
             (State::Spread(spread), _) if let Some(number) = argument(0).as_numeric() => {
                 spread.update(number.to_f64(), diff)
@@ -72,6 +79,11 @@ impl Accumulator {
     pub(super) fn result(&mut self, aggregator: &Aggregator) -> Term {
         let term = |value: Option<&Ranked>| value.map(|value| value.term().clone());
         let result = match (&mut self.state, aggregator) {
+            // These two are asked even during an error, because that is when they trim their logs.
+            (State::Greatest(values), _) => term(values.get()).filter(|_| self.errors == 0),
+            (State::Least(values), _) => {
+                term(values.get().map(|value| &value.0)).filter(|_| self.errors == 0)
+            }
             _ if self.errors > 0 => None,
             (State::Count(count), _) => Some((*count as i64).into()),
             (State::Sum(sum), _) => sum.result(matches!(aggregator, Aggregator::Average)),
@@ -85,12 +97,10 @@ impl Accumulator {
                     .collect::<Vec<_>>()
                     .join(separator.as_str()),
             )),
-            (State::Values(values), Aggregator::Max) => term(values.last()),
-            (State::Values(values), _) => term(values.first()),
             (State::Ranks(values), Aggregator::Percentile(fraction)) => percentile(values, fraction),
             (State::Timeline(values), Aggregator::First) => term(values.first().map(|(_, value)| value)),
             (State::Timeline(values), _) => term(values.last().map(|(_, value)| value)),
-            (State::Spread(_) | State::Ranks(_), _) => None,
+            (State::Spread(_) | State::Ranks(_) | State::Values(_), _) => None,
         };
         result.unwrap_or_default()
     }

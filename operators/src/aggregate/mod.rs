@@ -6,6 +6,7 @@
 
 mod accumulator;
 mod floating;
+mod greatest;
 mod sum;
 
 use foldhash::HashMap;
