@@ -5,6 +5,7 @@ mod expiration;
 mod library;
 mod parse;
 mod reevaluate;
+mod server;
 mod streams;
 mod trial;
 
@@ -36,6 +37,16 @@ enum Command {
         #[arg(long, default_value_t = 400_000)]
         events: u64,
     },
+    /// The server, on loopback
+    Server {
+        aspect: server::Aspect,
+        /// How many events to publish
+        #[arg(long)]
+        events: Option<u64>,
+        /// Only the queries whose names have this in them
+        #[arg(long, default_value = "")]
+        only: String,
+    },
     /// Expiration times, against differential's retractions and recomputing
     Expiration {
         /// Where to write the plot
@@ -59,6 +70,7 @@ fn main() -> Result<()> {
         Command::Operators(settings) => streams::operators(&settings),
         Command::Pruning(settings) => streams::pruning(&settings),
         Command::Library { events } => library::run(events),
+        Command::Server { aspect, events, only } => server::run(aspect, events, &only),
         Command::Expiration { plot } => expiration::run(plot.as_deref()),
         Command::Closure { suites } => closure::run(&suites),
         Command::Trial { description } => trial::serve(&description),

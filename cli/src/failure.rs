@@ -10,7 +10,9 @@ use crate::console::say;
 pub(crate) enum Failure {
     /// The data, a query or a rule is at fault.
     Input(Error),
-    /// The command line is.
+    /// The server has refused, or cannot be reached.
+    Server(String),
+    /// The command line is at fault.
     Usage(String),
 }
 
@@ -28,6 +30,7 @@ impl Failure {
                 return ExitCode::SUCCESS;
             }
             Self::Input(error) => (error.to_string(), 1),
+            Self::Server(message) => (message, 1),
             Self::Usage(message) => (message, 2),
         };
         say(&format!("error: {message}"));

@@ -142,7 +142,7 @@ pub(crate) struct StreamFlags {
     drain: bool,
 }
 
-fn syntax(name: &str) -> Result<RdfFormat, &'static str> {
+pub(crate) fn syntax(name: &str) -> Result<RdfFormat, &'static str> {
     RdfFormat::from_extension(name).ok_or("expected nq, trig, ttl, nt, jsonld, rdf or n3")
 }
 

@@ -2,12 +2,17 @@
 
 mod bench;
 mod check;
+mod client;
 mod console;
 mod explain;
 mod failure;
 mod inputs;
+mod publish;
 mod query;
+mod record;
 mod run;
+mod serve;
+mod subscribe;
 mod why;
 
 use std::process::ExitCode;
@@ -32,6 +37,34 @@ enum Command {
     /// Answer a plain SPARQL query once, over static data
     #[command(after_help = "Example:\n  tripletide query rooms.rq --static building.ttl --format csv")]
     Query(query::Arguments),
+    /// Keep streams, queries and data in a directory, and serve them over HTTP
+    #[command(
+        after_help = "Example:\n  tripletide serve --data /var/lib/tripletide --config tripletide.toml"
+    )]
+    Serve(serve::Arguments),
+    /// Send events to a server
+    #[command(after_help = "Example:\n  tripletide publish alarms alarms.trig --advance PT10S")]
+    Publish(publish::Arguments),
+    /// Print a query's reports from a server as JSON lines, and resume if the connection breaks
+    #[command(after_help = "Example:\n  tripletide subscribe hot.rq --stream rooms --from 2026-01-01")]
+    Subscribe(subscribe::Arguments),
+    /// Save a server's stream as a file that `run` replays
+    #[command(
+        after_help = "Example:\n  tripletide record alarms monday.nq --from 2026-01-05 --to 2026-01-06"
+    )]
+    Record(record::Arguments),
+    /// Send recorded events to a server at their own pace
+    #[command(after_help = "Example:\n  tripletide replay alarms monday.nq --speed 10 --now")]
+    Replay(publish::ReplayArguments),
+    /// Copy a running server's data to a file
+    #[command(after_help = "Example:\n  tripletide backup monday.backup")]
+    Backup(serve::BackupArguments),
+    /// Make a data directory from a backup
+    #[command(after_help = "Example:\n  tripletide restore monday.backup --data restored")]
+    Restore(serve::RestoreArguments),
+    /// Make a bearer token, and the digest for the server's configuration
+    #[command(after_help = "Example:\n  tripletide token > alice.token")]
+    Token,
     /// Print each query's plan and rules; with streams, each operator's rows and state too
     #[command(
         after_help = "Example:\n  tripletide explain alerts.rq --ontology network.ttl --stream alarms.trig"
@@ -56,6 +89,14 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(arguments) => run::run(arguments),
         Command::Query(arguments) => query::run(arguments),
+        Command::Serve(arguments) => serve::run(arguments),
+        Command::Publish(arguments) => publish::publish(arguments),
+        Command::Subscribe(arguments) => subscribe::run(arguments),
+        Command::Record(arguments) => record::run(arguments),
+        Command::Replay(arguments) => publish::replay(arguments),
+        Command::Backup(arguments) => serve::backup(arguments),
+        Command::Restore(arguments) => serve::restore(arguments),
+        Command::Token => serve::token(),
         Command::Explain(arguments) => explain::run(arguments),
         Command::Why(arguments) => why::run(arguments),
         Command::Check(arguments) => check::run(arguments),

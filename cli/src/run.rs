@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     speed: Option<f64>,
 }
 
-fn speed(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn speed(text: &str) -> Result<f64, &'static str> {
     text.trim_end_matches('x')
         .parse()
         .ok()

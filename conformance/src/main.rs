@@ -9,6 +9,7 @@ mod dialects;
 mod owl;
 mod rdf;
 mod sparql;
+mod update;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -46,8 +47,9 @@ impl Tally {
 
 type Suite = fn(&Path, &mut Tally) -> Result<()>;
 
-const SUITES: [(&str, Suite); 7] = [
+const SUITES: [(&str, Suite); 8] = [
     ("sparql", sparql::evaluation),
+    ("update", update::run),
     ("entailment", sparql::entailment),
     ("dialects", dialects::registration),
     ("csrbench", dialects::csrbench),

@@ -15,7 +15,10 @@ use crate::rdf::{Document, files_under, local_name, path_of, query_text, triples
 const PIECES: usize = 3;
 
 /// Visits each test of each manifest, with its name and its type.
-fn each_test(suites: &Path, mut visit: impl FnMut(&Document, &Term, &str, &str) -> Result<()>) -> Result<()> {
+pub(crate) fn each_test(
+    suites: &Path,
+    mut visit: impl FnMut(&Document, &Term, &str, &str) -> Result<()>,
+) -> Result<()> {
     for path in
         files_under(&suites.join("w3c-sparql"))?.into_iter().filter(|path| path.ends_with("manifest.ttl"))
     {
@@ -40,7 +43,9 @@ pub(crate) fn evaluation(suites: &Path, tally: &mut Tally) -> Result<()> {
             "QueryEvaluationTest" | "CSVResultFormatTest" => {
                 tally.record(name, Case::read(manifest, test, Entailment::None).and_then(|case| case.run()))
             }
-            "NegativeSyntaxTest" | "NegativeSyntaxTest11" => {
+            "NegativeSyntaxTest" | "NegativeSyntaxTest11"
+                if manifest.one(test, "action")?.lexical().ends_with(".rq") =>
+            {
                 let (parser, text) = query_text(&path_of(&manifest.one(test, "action")?))?;
                 tally.record(name, parser.parse(&text).err().map(drop).context("the query is accepted"));
             }

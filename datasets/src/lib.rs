@@ -9,6 +9,9 @@ pub mod workloads;
 mod write;
 
 pub use error::DataError;
-pub use oxrdfio::RdfFormat;
-pub use read::{Batch, EventReader, Input, REORDER_BUFFER, ReadOptions, read_quads};
-pub use write::{OutputFormat, ReportWriter};
+pub use oxrdfio::{JsonLdProfileSet, RdfFormat};
+pub use read::{
+    Batch, EventReader, Input, Message, REORDER_BUFFER, ReadOptions, UNSTAMPED, is_identified, read_quads,
+};
+pub use tripletide_model::vocabulary::GENERATED_AT_TIME;
+pub use write::{OutputFormat, ReportWriter, json, write_events, write_quads, write_xml};

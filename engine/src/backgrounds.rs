@@ -5,17 +5,35 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use tripletide_model::{Term, Triple};
 use tripletide_operators::Stored;
-use tripletide_operators::reason::{Background, Delta};
+use tripletide_operators::reason::{Background, Delta, Theory};
 use tripletide_queries::Query;
 use tripletide_queries::rules::{Entailment, contradiction};
 
-use crate::{Change, Contradiction, Error, Knowledge, Notice, Part};
+use crate::edit::{Edit, Edited};
+use crate::{Contradiction, Error, Knowledge, Names, Notice, Part};
 
 /// Which graphs are closed together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct View {
-    parts: Vec<Part>,
+    pub parts: Vec<Part>,
     with_equalities: bool,
+    /// Whether nothing is to be derived.
+    is_asserted: bool,
+}
+
+/// How much of the knowledge a query is shown.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sight {
+    /// If present, other graphs are as good as absent, and a graph without data is taken to be empty.
+    pub graphs: Option<Names>,
+    /// Whether it sees only what was asserted, and not the ontology.
+    pub is_asserted: bool,
+}
+
+impl Sight {
+    fn shows(&self, part: &Part) -> bool {
+        self.graphs.as_ref().is_none_or(|graphs| graphs.show(part))
+    }
 }
 
 /// The closures that one query reads.
@@ -42,6 +60,28 @@ pub(crate) struct Backgrounds {
     pub notices: Vec<Notice>,
 }
 
+impl View {
+    fn theory(&self, knowledge: &Knowledge) -> Theory {
+        if self.is_asserted { Knowledge::new().theory(false) } else { knowledge.theory(self.with_equalities) }
+    }
+}
+
+impl Effect {
+    /// Adds the effect of a later change.
+    pub(crate) fn absorb(&mut self, later: Self) {
+        self.changed_rules |= later.changed_rules;
+        for (view, delta) in later.deltas {
+            let Some(earlier) = self.deltas.get_mut(&view) else {
+                self.deltas.insert(view, delta);
+                continue;
+            };
+            for (triple, diff) in delta.changes().map(|(triple, diff)| (triple.map(Term::clone), diff)) {
+                if diff > 0 { earlier.gain(&triple) } else { earlier.lose(&triple) }
+            }
+        }
+    }
+}
+
 impl Dataset {
     pub(crate) fn views(&self) -> impl Iterator<Item = &View> {
         [&self.default, &self.premises].into_iter().chain(self.named.iter().map(|(_, view)| view))
@@ -63,6 +103,12 @@ impl Backgrounds {
         }
     }
 
+    /// The notices so far, which may then be said again.
+    pub(crate) fn take_notices(&mut self) -> Vec<Notice> {
+        self.told.clear();
+        std::mem::take(&mut self.notices)
+    }
+
     fn tell_warnings(&mut self) {
         self.knowledge.warnings().into_iter().for_each(|warning| self.tell(Notice::Warning(warning)));
     }
@@ -77,20 +123,24 @@ impl Backgrounds {
         found.into_iter().for_each(|contradiction| self.tell(Notice::Contradiction(contradiction)));
     }
 
-    /// Every graph together.
-    pub(crate) fn everything(&self, with_equalities: bool) -> View {
-        self.view(self.knowledge.graphs.keys().cloned().chain([Part::Default]), with_equalities)
+    /// Every graph that is in sight, together.
+    pub(crate) fn everything(&self, sight: &Sight, with_equalities: bool) -> View {
+        self.view(self.knowledge.graphs.keys().cloned().chain([Part::Default]), sight, with_equalities)
     }
 
-    fn view(&self, parts: impl IntoIterator<Item = Part>, with_equalities: bool) -> View {
-        let mut parts: Vec<_> = parts.into_iter().chain([Part::Ontology]).collect();
+    fn view(&self, parts: impl IntoIterator<Item = Part>, sight: &Sight, with_equalities: bool) -> View {
+        let ontology = (!sight.is_asserted).then_some(Part::Ontology);
+        let mut parts: Vec<_> = parts.into_iter().filter(|part| sight.shows(part)).chain(ontology).collect();
         parts.sort();
         parts.dedup();
-        View { parts, with_equalities: with_equalities && self.knowledge.entailment() == Entailment::OwlRl }
+        let is_asserted = sight.is_asserted;
+        let with_equalities =
+            with_equalities && !is_asserted && self.knowledge.entailment() == Entailment::OwlRl;
+        View { parts, with_equalities, is_asserted }
     }
 
-    /// Which closures a query reads. A graph that it names and that is not there is an error.
-    pub(crate) fn dataset(&mut self, query: &Query) -> Result<Dataset, Error> {
+    /// A graph that a query names and that is not there is an error, or at least a warning.
+    fn check_graphs(&mut self, query: &Query) -> Result<(), Error> {
         let has = |iri: &str| self.knowledge.graphs.contains_key(&Part::Named(Term::iri(iri)));
         let missing = |iri: &str| {
             query.error_at(
@@ -112,9 +162,16 @@ impl Backgrounds {
             ))),
             None => {}
         }
+        Ok(())
+    }
 
+    /// Which closures a query reads.
+    pub(crate) fn dataset(&mut self, query: &Query, sight: &Sight) -> Result<Dataset, Error> {
+        if sight.graphs.is_none() {
+            self.check_graphs(query)?;
+        }
         let named_part = |iri: &&str| Part::Named(Term::iri(iri));
-        let (default, available): (Vec<_>, Vec<_>) = match &declared {
+        let (default, mut available): (Vec<_>, Vec<_>) = match &query.dataset() {
             // A continuous query that only names graphs still joins with the static data.
             Some((default, named)) if default.is_empty() && !query.windows().is_empty() => {
                 (vec![Part::Default], named.iter().map(named_part).collect())
@@ -122,34 +179,36 @@ impl Backgrounds {
             Some((default, named)) => {
                 (default.iter().map(named_part).collect(), named.iter().map(named_part).collect())
             }
-            None => (vec![Part::Default], self.knowledge.graphs.keys().cloned().collect()),
+            None => (vec![Part::Default], Vec::new()),
         };
+        if query.has_all_named_graphs() && !query.named_graphs().is_empty() {
+            available = self.knowledge.graphs.keys().cloned().collect();
+        }
+        available.retain(|part| sight.shows(part));
         let with_equalities = query.reads_equalities();
         let is_read = |name: &Term| {
             query.named_graphs().iter().any(|graph| graph.as_ref().is_none_or(|only| only == name))
         };
         let named = available.into_iter().filter_map(|part| match &part {
             Part::Named(name) if is_read(name) && self.knowledge.reasons() => {
-                Some((name.clone(), self.view([part], with_equalities)))
+                Some((name.clone(), self.view([part], sight, with_equalities)))
             }
             Part::Named(name) if is_read(name) => {
-                Some((name.clone(), View { parts: vec![part], with_equalities: false }))
+                Some((name.clone(), View { parts: vec![part], with_equalities: false, is_asserted: true }))
             }
             _ => None,
         });
-        let default = self.view(default, with_equalities);
+        let default = self.view(default, sight, with_equalities);
         let reasons_in_windows = self.knowledge.reasons() && !query.windows().is_empty();
-        let premises = if reasons_in_windows { self.everything(with_equalities) } else { default.clone() };
+        let premises =
+            if reasons_in_windows { self.everything(sight, with_equalities) } else { default.clone() };
         Ok(Dataset { named: named.collect::<BTreeMap<_, _>>().into_iter().collect(), default, premises })
     }
 
     /// Makes a closure, unless it is there.
     pub(crate) fn close(&mut self, view: &View) -> Result<&Background, Error> {
         if !self.closures.contains_key(view) {
-            let closure = Background::close(
-                self.knowledge.union(&view.parts),
-                self.knowledge.theory(view.with_equalities),
-            )?;
+            let closure = Background::close(self.knowledge.union(&view.parts), view.theory(&self.knowledge))?;
             self.closures.insert(view.clone(), closure);
             self.tell_contradictions(view);
         }
@@ -171,36 +230,15 @@ impl Backgrounds {
     }
 
     /// Changes the knowledge and its closures; or, after an error, neither.
-    pub(crate) fn apply(&mut self, change: Change) -> Result<Effect, Error> {
-        let (entailment, rules) = (self.knowledge.entailment(), self.knowledge.rules.clone());
-        let parts: Vec<_> = self.knowledge.graphs.keys().cloned().collect();
-        let mut changes: BTreeMap<Part, Delta> = BTreeMap::new();
-        for (part, triple) in change.delete {
-            if self.knowledge.graphs.get_mut(&part).is_some_and(|graph| graph.remove(&triple)) {
-                changes.entry(part).or_default().lose(&triple);
+    pub(crate) fn apply(&mut self, edit: Edit) -> Result<(Effect, Edited), Error> {
+        let edited = self.knowledge.edit(edit);
+        match self.follow(&edited.deltas, edited.has_new_theory) {
+            Ok(effect) => Ok((effect, edited)),
+            Err(error) => {
+                self.knowledge.edit(edited.undoing());
+                self.follow(&BTreeMap::new(), true).and(Err(error))
             }
         }
-        for (part, triple) in change.insert {
-            if self.knowledge.graphs.entry(part.clone()).or_default().insert(&triple) {
-                changes.entry(part).or_default().gain(&triple);
-            }
-        }
-        let has_new_theory = change.rules.is_some() || entailment != self.knowledge.entailment();
-        self.knowledge.rules = change.rules.map_or_else(|| rules.clone(), Into::into);
-
-        let effect = self.follow(&changes, has_new_theory);
-        if effect.is_err() {
-            for (part, delta) in &changes {
-                let graph = self.knowledge.graphs.entry(part.clone()).or_default();
-                for (triple, diff) in delta.changes().map(|(triple, diff)| (triple.map(Term::clone), diff)) {
-                    let _ = if diff > 0 { graph.remove(&triple) } else { graph.insert(&triple) };
-                }
-            }
-            self.knowledge.graphs.retain(|part, _| parts.contains(part));
-            self.knowledge.rules = rules;
-            self.follow(&BTreeMap::new(), true)?;
-        }
-        effect
     }
 
     fn follow(&mut self, changes: &BTreeMap<Part, Delta>, has_new_theory: bool) -> Result<Effect, Error> {
@@ -214,14 +252,8 @@ impl Backgrounds {
                 let triple: Triple = triple.map(Term::clone);
                 if diff > 0 { &mut change.gained } else { &mut change.lost }.insert(&triple);
             }
-            let (delta, has_same_rules) = if has_new_theory {
-                (
-                    closure.replace(
-                        self.knowledge.union(&view.parts),
-                        self.knowledge.theory(view.with_equalities),
-                    )?,
-                    false,
-                )
+            let (delta, has_same_rules) = if has_new_theory && !view.is_asserted {
+                (closure.replace(self.knowledge.union(&view.parts), view.theory(&self.knowledge))?, false)
             } else {
                 let asserted: Vec<_> =
                     view.parts.iter().filter_map(|part| self.knowledge.graphs.get(part)).collect();

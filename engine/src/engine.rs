@@ -108,17 +108,7 @@ impl Engine {
     /// Adds events to a stream: all of them or, after an error, none. Waits if the engine is behind.
     pub fn push(&self, stream: &str, events: impl IntoIterator<Item = Event>) -> Result<Pushed, Error> {
         let mut events: Vec<_> = events.into_iter().map(|event| (event, Timestamp::MIN)).collect();
-        for (event, _) in &events {
-            if !(Timestamp::MIN..=Timestamp::MAX).contains(&event.time)
-                || !(event.name.is_iri() || event.name.is_blank())
-            {
-                return Err(Error::Invalid(format!(
-                    "event {} needs an IRI or a blank node as its name, and a time in the years 1 to 9999",
-                    event.name
-                )));
-            }
-            check_triples(&event.triples)?;
-        }
+        events.iter().try_for_each(|(event, _)| check_event(event))?;
         self.check_backlogs()?;
         let mut pushed = Pushed { accepted: events.len(), late: 0 };
         self.with_watermark(stream, |stream, watermark| {
@@ -199,6 +189,18 @@ impl Engine {
     pub fn finish(&self) -> Result<(), Error> {
         self.ask(|reply| Command::Stop(Some(reply)))
     }
+}
+
+pub(crate) fn check_event(event: &Event) -> Result<(), Error> {
+    if !(Timestamp::MIN..=Timestamp::MAX).contains(&event.time)
+        || !(event.name.is_iri() || event.name.is_blank())
+    {
+        return Err(Error::Invalid(format!(
+            "event {} needs an IRI or a blank node as its name, and a time in the years 1 to 9999",
+            event.name
+        )));
+    }
+    check_triples(&event.triples)
 }
 
 fn check_triples<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result<(), Error> {

@@ -30,6 +30,37 @@ pub enum Error {
         /// The most reports that may wait.
         limit: usize,
     },
+    /// There is no such stream, query, event or graph.
+    #[error("{0}")]
+    NotFound(String),
+    /// The user lacks a right.
+    #[error("{0}")]
+    Forbidden(String),
+    /// The call is at odds with what is there.
+    #[error("{0}")]
+    Conflict(String),
+    /// Retention has removed what was asked for.
+    #[error("retention has removed the {what} before {first}; resume after {} to go on from there", first - 1)]
+    Gone {
+        /// `reports` or `events`.
+        what: &'static str,
+        /// The first `seq` or offset that is still there.
+        first: u64,
+    },
+    /// A registered query has stopped for good.
+    #[error("the query has stopped: {0}")]
+    QueryStopped(String),
+    /// A query has outgrown its budget.
+    #[error(transparent)]
+    Overrun(#[from] tripletide_operators::Overrun),
+    /// There is no room on the disk. Nothing of the call was stored.
+    #[error(
+        "the disk is full, and nothing of this was stored; free some space, delete a stream or set a retention"
+    )]
+    DiskFull,
+    /// The data directory cannot be read or written.
+    #[error("{0}")]
+    Storage(String),
     /// The engine has finished, or one of its threads has failed.
     #[error("the engine has stopped")]
     Stopped,

@@ -25,7 +25,7 @@ pub enum Part {
 pub struct Knowledge {
     pub(crate) graphs: BTreeMap<Part, Graph>,
     pub(crate) rules: Arc<[Rule]>,
-    entailment: Option<Entailment>,
+    pub(crate) entailment: Option<Entailment>,
     /// How many inputs have been read. Each has blank nodes of its own.
     pub(crate) inputs: usize,
     ontology_iris: Vec<String>,

@@ -8,10 +8,13 @@
 
 mod backgrounds;
 mod clock;
+mod edit;
 mod engine;
 mod error;
+pub mod hub;
 mod knowledge;
 mod measure;
+mod names;
 mod network;
 mod notice;
 mod proof;
@@ -19,6 +22,7 @@ mod replay;
 mod reporter;
 mod sequencer;
 mod service;
+mod snapshot;
 mod standing;
 mod subscription;
 mod watermark;
@@ -28,6 +32,7 @@ pub use engine::{Engine, EngineOptions, Pushed};
 pub use error::Error;
 pub use knowledge::{Change, Knowledge, Part};
 pub use measure::Measurement;
+pub use names::Names;
 pub use network::check_network;
 pub use notice::{Contradiction, Notice};
 pub use oxrdf;
@@ -41,6 +46,7 @@ pub use tripletide_model::{
     Event, Form, Heading, Numeric, Report, Row, Span, Term, TimeError, Timestamp, Triple, WindowBounds,
 };
 pub use tripletide_operators::reason::ReasoningError;
+pub use tripletide_operators::{Budget, Overrun};
 pub use tripletide_queries::rules::{Entailment, Rule};
 pub use tripletide_queries::{Emit, Extent, LONGEST_QUERY, Query, QueryError, QueryParser, Unit, Window};
 pub use workers::MOST_WORKERS;

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use tripletide_model::vocabulary::abbreviate;
-use tripletide_model::{Timestamp, Triple, compare_rows};
+use tripletide_model::{Event, Timestamp, Triple, compare_rows};
 use tripletide_operators::reason::Derivation;
-use tripletide_queries::rules::as_shown;
+use tripletide_queries::rules::{as_shown, is_axiom};
 
 /// Something to tell the user.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +28,17 @@ pub struct Contradiction {
     pub facts: Vec<Triple>,
     /// The axioms that they break.
     pub axioms: Vec<Triple>,
+}
+
+impl Notice {
+    /// The warning for an event that states an axiom.
+    pub(crate) fn of_axiom_in(event: &Event) -> Option<Self> {
+        let axiom = show(event.triples.iter().find(|triple| is_axiom(triple))?, &[]);
+        Some(Self::Warning(format!(
+            "event {} states the axiom `{axiom}`; in an event an axiom is plain data, so put it in the ontology",
+            event.name
+        )))
+    }
 }
 
 impl Contradiction {

@@ -32,13 +32,13 @@ pub(crate) struct Reporter {
     sorter: Sorter,
     due: VecDeque<Due>,
     updates: VecDeque<Update>,
-    next_tick: Tick,
+    pub next_tick: Tick,
     /// The result in order, if all of it is reported.
     result: BTreeMap<SortKey, isize>,
     /// The result, if it must be compared with that of a dataflow that takes this one's place.
-    kept: Option<HashMap<Row, isize>>,
+    pub kept: Option<HashMap<Row, isize>>,
     /// The time of the last report, and its ordinal.
-    last: Option<(Timestamp, u64)>,
+    pub last: Option<(Timestamp, u64)>,
 }
 
 impl Reporter {
@@ -79,6 +79,16 @@ impl Reporter {
     /// Drops the closes from `time` on.
     pub(crate) fn stop_at(&mut self, time: Timestamp) {
         self.due.truncate(self.due.iter().take_while(|due| due.turn.1 < time).count());
+    }
+
+    /// Whether a close without a change has a report.
+    pub(crate) fn repeats_result(&self) -> bool {
+        !self.result.is_empty()
+    }
+
+    /// Whether the next report needs no more than the first `ticks`.
+    pub(crate) fn is_ready(&self, ticks: Tick) -> bool {
+        self.due.front().is_some_and(|due| due.quiet_until.is_some() || self.next_tick < ticks)
     }
 
     pub(crate) fn next_turn(&self) -> Option<Turn> {

@@ -12,12 +12,11 @@ use std::time::Instant;
 use foldhash::HashMap;
 use tripletide_model::{Event, Form, Report, Timestamp};
 use tripletide_queries::Query;
-use tripletide_queries::rules::{Entailment, is_axiom};
+use tripletide_queries::rules::Entailment;
 
-use crate::backgrounds::Backgrounds;
+use crate::backgrounds::{Backgrounds, Sight};
 use crate::network::producers_first;
-use crate::notice::show;
-use crate::standing::{Manner, Standing};
+use crate::standing::{Manner, Standing, refuse_windows};
 use crate::watermark::START;
 use crate::workers::Workers;
 use crate::{Change, Error, Knowledge, Notice};
@@ -139,36 +138,21 @@ impl Sequencer {
 
     /// Answers a query that has no windows, for the knowledge as it is.
     pub(crate) fn answer(&mut self, query: &Query) -> Result<Report, Error> {
-        if let Some(window) = query.windows().first() {
-            return Err(query
-                .error_at(
-                    &window.stream,
-                    "a one-shot query cannot read a stream",
-                    "use `run`, or register the query",
-                )
-                .into());
-        }
+        refuse_windows(query)?;
         let manner = Manner { is_one_shot: true, ..Manner::default() };
         let mut standing = Standing::new(query, manner, &mut self.backgrounds, &mut self.workers)?;
-        standing.look(self.advances, Vec::new());
-        standing.feed(&mut self.workers);
-        self.workers.settle()?;
-        standing.collect(&mut self.workers, &mut self.backgrounds.notices);
-        self.workers.remove(standing.build.dataflow)?;
-        standing.next_report().map(|(report, _)| report).ok_or(Error::Stopped)
+        let answer =
+            standing.answer(Timestamp::now(), Vec::new(), &mut self.workers, &mut self.backgrounds.notices);
+        self.workers.remove(standing.build.dataflow).and(answer)
     }
 
     /// Gives an event to the windows on its stream. Says whether it is too late for some close.
     pub(crate) fn push(&mut self, stream: StreamId, event: Event) -> bool {
-        if let Some(axiom) =
-            event.triples.iter().filter(|_| self.watches_for_axioms).find(|triple| is_axiom(triple))
+        if self.watches_for_axioms
+            && let Some(warning) = Notice::of_axiom_in(&event)
         {
             self.watches_for_axioms = false;
-            self.backgrounds.tell(Notice::Warning(format!(
-                "event {} states the axiom `{}`; in an event an axiom is plain data, so put it in the ontology",
-                event.name,
-                show(axiom, &[]),
-            )));
+            self.backgrounds.tell(warning);
         }
         distribute(&self.streams[stream.0], &mut self.entries, 0, event)
     }
@@ -272,7 +256,7 @@ impl Sequencer {
     pub(crate) fn update(&mut self, change: Change, sink: &mut Sink<'_>) -> Result<(), Error> {
         self.deliver(sink)?;
         // The closure of everything is kept even while no query reads it, so that bad rules are refused.
-        let everything = self.backgrounds.everything(false);
+        let everything = self.backgrounds.everything(&Sight::default(), false);
         let is_read = |view: &_| {
             self.entries.iter().any(|entry| entry.standing.build.dataset.views().any(|read| read == view))
         };
@@ -281,7 +265,7 @@ impl Sequencer {
             self.backgrounds.close(&everything)?;
         }
         let had_entailment = self.backgrounds.knowledge.entailment() != Entailment::None;
-        let effect = self.backgrounds.apply(change)?;
+        let (effect, _) = self.backgrounds.apply(change.into())?;
         self.watches_for_axioms |=
             !had_entailment && self.backgrounds.knowledge.entailment() != Entailment::None;
         self.advances += 1;

@@ -1,24 +1,27 @@
 //! One registered query: its clock, its dataflow and its reporter.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::mem;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, unbounded};
-use tripletide_model::{Report, Term, Timestamp, is_legal};
+use tripletide_model::{Event, Expiration, Report, Term, Timestamp, is_legal};
 use tripletide_operators::reason::{Derivation, ReasoningError};
-use tripletide_operators::{Blueprint, Close, Sources, StoredChange};
+use tripletide_operators::{Blueprint, Close, Seeds, Sources, StoredChange, Tick, WindowChange};
 use tripletide_queries::plan::Activity;
 use tripletide_queries::{Catalog, Emit, Query};
 
-use crate::backgrounds::{Backgrounds, Dataset, Effect};
+use crate::backgrounds::{Backgrounds, Dataset, Effect, Sight};
 use crate::clock::{Beat, Clock};
 use crate::reporter::{Reporter, Turn};
+use crate::service::lock;
+use crate::snapshot::{Outline, Snapshot};
 use crate::workers::{DataflowId, Workers};
 use crate::{Contradiction, Error, Notice};
 
 /// How a query is run.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Manner {
     /// Whether the knowledge may change under it.
     pub follows_changes: bool,
@@ -26,6 +29,9 @@ pub(crate) struct Manner {
     pub is_one_shot: bool,
     /// Whether its operators' rows are counted.
     pub is_inspected: bool,
+    /// If present, it can make snapshots, and must have a single worker.
+    pub seeds: Option<Arc<Mutex<Seeds>>>,
+    pub sight: Sight,
 }
 
 /// A query's dataflow for the knowledge as it was when that was built.
@@ -41,22 +47,32 @@ pub(crate) struct Standing {
     pub build: Build,
     pub clock: Clock,
     manner: Manner,
-    reporter: Reporter,
+    pub reporter: Reporter,
     /// The closes that have not been given to the dataflow.
-    closes: Vec<Arc<Close>>,
+    pub closes: VecDeque<Arc<Close>>,
+    /// How many have been, and the time of the last.
+    fed: Tick,
+    closed: Option<Timestamp>,
     /// Reports that were made early, because other queries read them.
     made: VecDeque<(Turn, Report, Instant)>,
     pub failure: Option<Error>,
 }
 
+/// A one-shot query has no streams to read.
+pub(crate) fn refuse_windows(query: &Query) -> Result<(), Error> {
+    let Some(window) = query.windows().first() else { return Ok(()) };
+    let advice = "use `run`, or register the query";
+    Err(query.error_at(&window.stream, "a one-shot query cannot read a stream", advice).into())
+}
+
 impl Build {
     fn new(
         query: &Query,
-        manner: Manner,
+        manner: &Manner,
         backgrounds: &mut Backgrounds,
         workers: &mut Workers,
     ) -> Result<Self, Error> {
-        let dataset = backgrounds.dataset(query)?;
+        let dataset = backgrounds.dataset(query, &manner.sight)?;
         let stored = backgrounds.stored(&dataset)?;
         let plan = {
             let default = stored.default.read();
@@ -76,7 +92,14 @@ impl Build {
         let activity =
             manner.is_inspected.then(|| Arc::new(Mutex::new(vec![Activity::default(); plan.nodes.len()])));
         let (sender, findings) = unbounded();
-        let blueprint = Arc::new(Blueprint { plan, sources, stored, findings: sender, activity });
+        let blueprint = Arc::new(Blueprint {
+            plan,
+            sources,
+            stored,
+            findings: sender,
+            activity,
+            seeds: manner.seeds.clone(),
+        });
         Ok(Self { dataflow: workers.build(Arc::clone(&blueprint)), blueprint, dataset, findings })
     }
 }
@@ -88,7 +111,7 @@ impl Standing {
         backgrounds: &mut Backgrounds,
         workers: &mut Workers,
     ) -> Result<Self, Error> {
-        let build = Build::new(query, manner, backgrounds, workers)?;
+        let build = Build::new(query, &manner, backgrounds, workers)?;
         let (plan, emit) =
             (&build.blueprint.plan, if manner.is_one_shot { Emit::Whole } else { query.emit() });
         Ok(Self {
@@ -97,7 +120,9 @@ impl Standing {
             reporter: Reporter::new(query, plan, emit, manner.follows_changes),
             build,
             manner,
-            closes: Vec::new(),
+            closes: VecDeque::new(),
+            fed: 0,
+            closed: None,
             made: VecDeque::new(),
             failure: None,
         })
@@ -109,16 +134,87 @@ impl Standing {
             Beat::Quiet(first, until) => self.reporter.expect((advance, first), Some(until)),
             Beat::Close(close) => {
                 self.reporter.expect((advance, close.time), None);
-                self.closes.push(close);
+                self.closes.push_back(close);
             }
         })
     }
 
     /// Closes a query that has no windows, now.
     pub(crate) fn look(&mut self, advance: u64, stored: Vec<StoredChange>) {
-        let time = Timestamp::now();
-        self.reporter.expect((advance, time), None);
-        self.closes.push(Arc::new(Close { time, windows: Vec::new(), stored }));
+        self.close(advance, Close { time: Timestamp::now(), windows: Vec::new(), stored });
+    }
+
+    fn close(&mut self, advance: u64, close: Close) {
+        self.reporter.expect((advance, close.time), None);
+        self.closes.push_back(Arc::new(close));
+    }
+
+    /// Answers a new query once, at `time`, with `events` in its one window if it has one.
+    pub(crate) fn answer(
+        &mut self,
+        time: Timestamp,
+        events: Vec<Arc<Event>>,
+        workers: &mut Workers,
+        notices: &mut Vec<Notice>,
+    ) -> Result<Report, Error> {
+        let entering = events.into_iter().map(|event| (event, Expiration::NEVER)).collect();
+        let window = WindowChange { horizon: Expiration(i64::MIN), entering };
+        let windows = [window].into_iter().take(self.query.windows().len()).collect();
+        self.evaluate_alone(Close { time, windows, stored: Vec::new() }, workers, notices)
+    }
+
+    fn evaluate_alone(
+        &mut self,
+        close: Close,
+        workers: &mut Workers,
+        notices: &mut Vec<Notice>,
+    ) -> Result<Report, Error> {
+        self.close(0, close);
+        self.feed(workers);
+        workers.settle()?;
+        self.collect(workers, notices);
+        self.next_report()
+            .map(|(report, _)| report)
+            .ok_or_else(|| self.failure.take().unwrap_or(Error::Stopped))
+    }
+
+    /// Describes a query whose closes have all been reported.
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let mut events = Vec::new();
+        let previous = self.reporter.kept.iter().flatten().filter(|_| self.closed.is_none());
+        let (rows, previous) = previous.map(|(row, count)| (row.clone(), *count as i64)).unzip();
+        let seeds = self.manner.seeds.as_deref().map(lock);
+        let all_seeds = seeds.iter().flat_map(|seeds| seeds.live.iter().chain(&seeds.inherited));
+        let outline = Outline {
+            clock: self.clock.outline(&mut events),
+            closed: self.closed,
+            reported: self.reporter.last,
+            previous,
+            seeds: all_seeds.map(|(row, seed)| (*row, *seed)).collect(),
+            latest_tick: seeds.as_ref().and_then(|seeds| seeds.latest),
+        };
+        Snapshot { outline, events, rows }
+    }
+
+    /// Brings a new query, whose manner has the snapshot's [seeds](Outline::to_seeds), to where the snapshot was made.
+    pub(crate) fn restore(&mut self, snapshot: Snapshot, workers: &mut Workers) -> Result<(), Error> {
+        let Snapshot { outline, events, rows } = snapshot;
+        self.clock
+            .restore(outline.clock, events)
+            .ok_or_else(|| Error::Storage("a snapshot is incomplete".into()))?;
+        match outline.closed {
+            Some(time) => drop(self.evaluate_alone(self.clock.contents(time), workers, &mut Vec::new())?),
+            None => {
+                if let Some(kept) = &mut self.reporter.kept {
+                    kept.extend(
+                        rows.into_iter().zip(outline.previous).map(|(row, count)| (row, count as isize)),
+                    );
+                }
+                self.reporter.restart();
+            }
+        }
+        self.reporter.last = outline.reported;
+        Ok(())
     }
 
     /// Keeps up with a change to the knowledge. A live view is told what has changed. Any other
@@ -132,7 +228,7 @@ impl Standing {
     ) -> Result<(), Error> {
         let Build { blueprint, dataset, .. } = &self.build;
         let is_view = self.query.windows().is_empty();
-        if backgrounds.dataset(&self.query)? == *dataset {
+        if backgrounds.dataset(&self.query, &self.manner.sight)? == *dataset {
             if is_view {
                 let graphs = [(None, &dataset.default)]
                     .into_iter()
@@ -161,8 +257,11 @@ impl Standing {
                 return Ok(());
             }
         }
-        let old =
-            std::mem::replace(&mut self.build, Build::new(&self.query, self.manner, backgrounds, workers)?);
+        if let Some(Seeds { live, inherited, .. }) = self.manner.seeds.as_deref().map(lock).as_deref_mut() {
+            inherited.extend(mem::take(live));
+        }
+        (self.fed, self.closed) = (0, None);
+        let old = mem::replace(&mut self.build, Build::new(&self.query, &self.manner, backgrounds, workers)?);
         workers.remove(old.dataflow)?;
         self.clock.refill();
         self.reporter.restart();
@@ -174,16 +273,26 @@ impl Standing {
 
     /// Gives the dataflow the closes that have been made, and says whether there were any.
     pub(crate) fn feed(&mut self, workers: &mut Workers) -> bool {
-        let has_closes = !self.closes.is_empty();
-        if has_closes {
-            workers.feed(self.build.dataflow, self.closes.drain(..).collect());
-        }
-        has_closes
+        self.feed_up_to(usize::MAX, workers)
+    }
+
+    pub(crate) fn feed_up_to(&mut self, most: usize, workers: &mut Workers) -> bool {
+        let closes: Arc<[_]> = self.closes.drain(..most.min(self.closes.len())).collect();
+        let Some(last) = closes.last() else { return false };
+        (self.fed, self.closed) = (self.fed + closes.len() as Tick, Some(last.time));
+        workers.feed(self.build.dataflow, closes);
+        true
+    }
+
+    /// Whether the closes that have been evaluated have a report to be made.
+    pub(crate) fn has_report(&self) -> bool {
+        self.reporter.is_ready(self.fed)
     }
 
     /// Takes what the dataflow has made of its closes.
     pub(crate) fn collect(&mut self, workers: &mut Workers, notices: &mut Vec<Notice>) {
         self.reporter.receive(workers.take_updates(self.build.dataflow));
+        self.manner.seeds.iter().for_each(|seeds| lock(seeds).inherited = Default::default());
         let mut contradictions = Vec::new();
         for (time, finding) in self.build.findings.try_iter() {
             match finding {
@@ -221,10 +330,7 @@ impl Standing {
     /// The plan, with each operator's figures if they have been counted, and the rules.
     pub(crate) fn explain(&self, with_figures: bool) -> String {
         let Blueprint { plan, sources, activity, .. } = &*self.build.blueprint;
-        let activity = activity
-            .as_ref()
-            .filter(|_| with_figures)
-            .map(|activity| activity.lock().unwrap_or_else(PoisonError::into_inner));
+        let activity = activity.as_ref().filter(|_| with_figures).map(|activity| lock(activity));
         let mut text = format!(
             "Query {}\n{}",
             self.query.name(),

@@ -34,6 +34,13 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io
     thread::Builder::new().name(name.into()).stack_size(STACK).spawn(work)
 }
 
+/// Does some work on a thread that can be a worker, and waits for it.
+pub(crate) fn with_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    thread::scope(|scope| {
+        thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work)?.join().map_err(|_| Error::Stopped)
+    })
+}
+
 pub(crate) struct Workers {
     own: Hand,
     /// The first worker waits for each round of orders to be carried out, so these never pile up.

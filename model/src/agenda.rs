@@ -75,6 +75,17 @@ impl<K: Ord, V> Agenda<K, V> {
         self.in_order.is_empty()
     }
 
+    /// The items, in the order in which they would be given back.
+    pub fn sorted(&self) -> Vec<(&K, &V)> {
+        let mut stragglers: Vec<_> = self.stragglers.iter().collect();
+        stragglers.sort_by_key(|straggler| &straggler.rank);
+        let in_order = self.in_order.iter().map(|(key, value)| (key, value));
+        let mut items: Vec<_> =
+            in_order.chain(stragglers.into_iter().map(|item| (&item.rank.0, &item.value))).collect();
+        items.sort_by_key(|(key, _)| *key);
+        items
+    }
+
     /// The items: first those that came in order, in that order, and then the rest.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         let stragglers = self.stragglers.iter().map(|straggler| (&straggler.rank.0, &straggler.value));

@@ -5,6 +5,7 @@
 //! whose cost follows the change. Other joins and negation are differential's.
 
 mod aggregate;
+mod budget;
 mod close;
 mod delay;
 mod distinct;
@@ -26,7 +27,9 @@ mod stored;
 mod top_k;
 mod window;
 
+pub use budget::{Budget, Overrun, Usage};
 pub use close::{Close, StoredChange, Tick, WindowChange};
+pub use identify::Seeds;
 pub use render::{Blueprint, Dataflow, Update};
 pub use sort_key::{SortKey, Sorter};
 pub use sources::Sources;

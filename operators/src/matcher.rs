@@ -3,10 +3,10 @@
 use tripletide_model::{Term, Timestamp};
 use tripletide_queries::plan::{Arm, Atom, PatternIndex, Slot, Var, event_marker};
 
-use crate::Tick;
 use crate::expression::Evaluator;
 use crate::frame::{Layout, empty_frame, row_of, unify, unify_slot};
 use crate::stateful::{Change, Message, route};
+use crate::{Tick, budget};
 
 /// One arm of one of a plan's stars.
 #[derive(Clone, Copy)]
@@ -102,6 +102,7 @@ impl Matcher {
     #[inline]
     pub(crate) fn apply(&self, triple: [&Term; 3], origin: Origin<'_>, diff: isize, matches: &mut Matches) {
         for target in self.targets.matching(triple[1], triple[2]) {
+            budget::step();
             let time = origin
                 .time
                 .filter(|_| target.time.is_some())
@@ -114,6 +115,7 @@ impl Matcher {
             {
                 let row = row_of(&frame, &target.columns);
                 let message = Message { port: target.port, route: route(&row[..target.key_width]), row };
+                budget::charge(diff);
                 matches.by_star[target.star].push((message, matches.tick, diff));
             }
         }

@@ -7,15 +7,16 @@ use std::mem;
 use tripletide_model::{Graph, Row, Term, is_legal};
 use tripletide_queries::plan::{Atom, Slot, Step, Var};
 
-use crate::Stored;
 use crate::expression::Evaluator;
 use crate::frame::{Frame, Layout, UNBOUND, copy, probe, row_of, unify, unify_slot, value};
+use crate::{Stored, budget};
 
 pub(crate) struct Pipeline {
     stages: Vec<Stage>,
     width: usize,
     output: Vec<Var>,
     stored: Stored,
+    multiplies: bool,
 }
 
 enum Stage {
@@ -46,7 +47,13 @@ impl Pipeline {
             width: layout.width(),
             output,
             stored: if looks_up { stored.clone() } else { Stored::default() },
+            multiplies: looks_up,
         }
+    }
+
+    /// Whether it can make more rows than it is given.
+    pub(crate) fn multiplies(&self) -> bool {
+        self.multiplies
     }
 
     /// Runs a batch of rows, each with something that is passed along.
@@ -62,6 +69,7 @@ impl Pipeline {
                     extra,
                 );
             } else {
+                budget::step();
                 let mut frame: Frame<'_> = row.iter().collect();
                 frame.resize(self.width, &UNBOUND);
                 self.resume(&self.stages, &frame, &default_graph, &mut |row| give(row, extra));
@@ -78,6 +86,7 @@ impl Pipeline {
             Stage::Filter(_) => {}
             Stage::Bind(variable, expression) => {
                 let term = expression.term(frame);
+                budget::charge_text(term.as_string().map_or(0, |(text, _)| text.len()));
                 let mut frame = copy(frame);
                 frame[variable.0] = &term;
                 self.resume(rest, &frame, default_graph, give);
@@ -85,6 +94,7 @@ impl Pipeline {
             Stage::Lookup(atom, graph_slot) => {
                 let mut search = |name: &Term, graph: &Graph| {
                     graph.scan(probe(atom, frame), |triple, _| {
+                        budget::step();
                         let mut frame = copy(frame);
                         // The reasoner keeps facts that RDF does not allow.
                         if is_legal(triple)

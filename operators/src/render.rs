@@ -29,7 +29,7 @@ use crate::sources::Source;
 use crate::star::Star;
 use crate::stateful::{Change, Collection, Logic, Message, route, stateful};
 use crate::top_k::TopK;
-use crate::{Close, Sorter, Sources, Stored, Tick, window};
+use crate::{Close, Seeds, Sorter, Sources, Stored, Tick, budget, window};
 
 /// A change to a query's result: a row in the layout of [`Sorter::layout`], its tick, and by how much.
 pub type Update = Change<Row>;
@@ -48,6 +48,8 @@ pub struct Blueprint {
     pub findings: Sender<(Timestamp, Result<Derivation, ReasoningError>)>,
     /// If present, each node's rows are counted here.
     pub activity: Option<Arc<Mutex<Vec<Activity>>>>,
+    /// If present, the seeds of rows are kept here too. That needs a single worker.
+    pub seeds: Option<Arc<Mutex<Seeds>>>,
 }
 
 /// One worker's part of a query's dataflow. Dropping it on every worker shuts the dataflow down.
@@ -221,19 +223,12 @@ impl<'scope> Renderer<'_, 'scope> {
             Operator::Join { left, right, key } => {
                 let [ours, theirs] = [left, right].map(|side| self.others(*side, key, columns));
                 let places = within(&[&key[..], &ours, &theirs].concat());
-                self.keyed(*left, key, &ours)
-                    .join_map(self.keyed(*right, key, &theirs), move |key, ours, theirs| {
-                        assemble(&places, [key, ours, theirs])
-                    })
+                join(self.keyed(*left, key, &ours), self.keyed(*right, key, &theirs), places)
             }
             Operator::Antijoin { left, right, key } => {
                 let ours = self.others(*left, key, columns);
                 let places = within(&[&key[..], &ours].concat());
-                let matched = self
-                    .keyed(*left, key, &ours)
-                    .join_map(self.keyed(*right, key, &[]), move |key, ours, none| {
-                        assemble(&places, [key, ours, none])
-                    });
+                let matched = join(self.keyed(*left, key, &ours), self.keyed(*right, key, &[]), places);
                 self.read(*left, columns, |row| row).concat(matched.negate())
             }
             Operator::Distinct(input) => {
@@ -276,7 +271,8 @@ impl<'scope> Renderer<'_, 'scope> {
             Operator::Identify { input, seed } => {
                 let layout = &plan.nodes[input.0].columns;
                 let salt = Term::string(&format!("{} {}", plan.heading.query, plan.variables[seed.0]));
-                let logic = Identify::new(layout.len(), salt, positions(layout));
+                let logic =
+                    Identify::new(layout.len(), salt, positions(layout), self.blueprint.seeds.clone());
                 operate(
                     "Identify",
                     vec![self.messages(*input, layout, 0, layout.len()), self.clock()],
@@ -322,7 +318,12 @@ impl<'scope> Renderer<'_, 'scope> {
                 input.for_each(|capability, changes| {
                     let mut results = Vec::with_capacity(changes.len());
                     let rows = changes.drain(..).map(|(row, tick, diff)| (row, (tick, diff)));
-                    pipeline.run(rows, |row, (tick, diff)| results.push((finish(row), tick, diff)));
+                    pipeline.run(rows, |row, (tick, diff)| {
+                        if pipeline.multiplies() {
+                            budget::charge(diff);
+                        }
+                        results.push((finish(row), tick, diff));
+                    });
                     output.session(&capability).give_container(&mut results);
                 });
             }
@@ -397,6 +398,18 @@ impl<'scope> Renderer<'_, 'scope> {
             changes.iter().for_each(|(_, _, diff)| count(&mut activity[id.0], *diff as i64));
         })
     }
+}
+
+fn join<'scope>(
+    left: Collection<'scope, (Row, Row)>,
+    right: Collection<'scope, (Row, Row)>,
+    places: Vec<Var>,
+) -> Collection<'scope, Row> {
+    let pairs = left.join_map(right, move |key, ours, theirs| {
+        budget::charge(0);
+        assemble(&places, [key, ours, theirs])
+    });
+    pairs.inspect_batch(|_, changes| budget::charge(changes.iter().map(|(_, _, diff)| diff).sum()))
 }
 
 /// A row of the terms at `places` in the concatenation of `parts`.

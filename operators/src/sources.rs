@@ -158,6 +158,11 @@ impl Sources {
         patterns.chain(rules).collect()
     }
 
+    /// Whether any window is reasoned over, with the static data among the premises.
+    pub fn reasons(&self) -> bool {
+        self.0.iter().any(|source| source.programs.is_some())
+    }
+
     /// Whether the rules can derive a match of a pattern.
     pub fn derives(&self, atom: &Atom) -> bool {
         self.0.iter().flat_map(|source| &source.programs).any(|programs| programs.first().derives(atom))

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use tripletide_model::{Row, SmallMap, Term};
 use tripletide_queries::plan::{Arm, Var};
 
+use crate::budget;
 use crate::frame::{Layout, assign, copy, empty_frame, row_of};
 use crate::keys::Keys;
 use crate::matcher::arm_columns;
@@ -113,6 +114,7 @@ impl Star {
             return;
         }
         for (values, _) in matches.iter().filter(|(_, count)| **count > 0) {
+            budget::step();
             let mut frame = copy(frame);
             if places.iter().zip(values).all(|(place, term)| assign(*place, term, &mut frame)) {
                 self.join(held, changed, next + 1, &frame, found);

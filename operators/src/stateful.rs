@@ -7,8 +7,8 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::{Capability, Operator};
 use tripletide_model::{Row, Term};
 
-use crate::Tick;
 use crate::keys::hash_terms;
+use crate::{Tick, budget};
 
 pub(crate) type Collection<'scope, D> = VecCollection<'scope, Tick, D, isize>;
 pub(crate) type Change<D> = (D, Tick, isize);
@@ -41,6 +41,7 @@ pub(crate) struct Output<'a> {
 impl Output<'_> {
     #[inline]
     pub(crate) fn give(&mut self, row: Row, diff: isize) {
+        budget::charge(diff);
         self.changes.push((row, self.tick, diff));
     }
 }

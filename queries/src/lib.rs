@@ -10,6 +10,7 @@ pub mod plan;
 mod query;
 pub mod rules;
 mod syntax;
+mod update;
 mod window;
 
 pub use error::QueryError;
@@ -17,4 +18,5 @@ pub use functions::EXTENSION;
 pub use lower::Catalog;
 pub use query::{Emit, Query, QueryParser};
 pub use syntax::LONGEST_QUERY;
+pub use update::{Graphs, Operation, Piece};
 pub use window::{Extent, Unit, Window};

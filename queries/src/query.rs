@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use oxiri::Iri;
 use spargebra::GraphUpdateOperation;
-use spargebra::algebra::GraphPattern;
+use spargebra::algebra::{GraphPattern, QueryDataset};
 use spargebra::term::{GraphNamePattern, QuadPattern};
 use tripletide_model::vocabulary::expand;
 use tripletide_model::{Heading, Span, Term};
@@ -37,6 +37,7 @@ pub struct QueryParser {
     pub(crate) file: String,
     pub(crate) base_iri: String,
     pub(crate) functions: Functions,
+    pub(crate) dataset: Option<QueryDataset>,
     name: String,
     stream: Option<String>,
     window: Option<Extent>,
@@ -48,6 +49,7 @@ impl Default for QueryParser {
             file: "query".into(),
             base_iri: "file:///".into(),
             functions: Functions::default(),
+            dataset: None,
             name: "query".into(),
             stream: None,
             window: None,
@@ -80,6 +82,13 @@ impl QueryParser {
         Self { stream: Some(stream.into()), window, ..self }
     }
 
+    /// Names the graphs that make the default graph and the named graphs, in place of any `FROM`
+    /// and `FROM NAMED`.
+    #[must_use]
+    pub fn with_dataset(self, default: Vec<oxrdf::NamedNode>, named: Vec<oxrdf::NamedNode>) -> Self {
+        Self { dataset: Some(QueryDataset { default, named: Some(named) }), ..self }
+    }
+
     /// Adds a function, which gives `None` for an error. It must give the same result for the same
     /// arguments, because it is called again when a row is retracted.
     #[must_use]
@@ -95,18 +104,7 @@ impl QueryParser {
     /// Reads a query in RSP-QL, C-SPARQL, CQELS or plain SPARQL.
     pub fn parse(&self, text: &str) -> Result<Query, QueryError> {
         let (source, prologue) = self.open(text)?;
-        let parsed = self.read(&source, prologue).map_err(|problem| problem.within(&source))?;
-        // Planning finds what the grammar allows and we cannot evaluate.
-        let plan = lower::plan(&parsed, &Catalog::default())?;
-        let same_as = expand("owl:sameAs");
-        let reads_equalities =
-            plan.patterns().any(|pattern| pattern.atom[1].constant().is_none_or(|only| *only == same_as));
-        Ok(Query {
-            parsed: Arc::new(parsed),
-            heading: plan.heading,
-            reads_equalities,
-            named_graphs: plan.named_graphs,
-        })
+        Query::new(self.read(&source, prologue).map_err(|problem| problem.within(&source))?)
     }
 
     /// Reads rules: a series of `CONSTRUCT` queries, or N3 implications.
@@ -115,7 +113,7 @@ impl QueryParser {
         rules::parse(&source, prologue, &self.functions).map_err(|problem| problem.within(&source))
     }
 
-    fn open(&self, text: &str) -> Result<(Arc<Source>, Prologue), QueryError> {
+    pub(crate) fn open(&self, text: &str) -> Result<(Arc<Source>, Prologue), QueryError> {
         let source = |text: &str| Arc::new(Source { file: self.file.clone(), text: text.into() });
         let refuse = |message: String| Problem::new(0..0, message).within(&source(""));
         if text.len() > LONGEST_QUERY {
@@ -141,6 +139,11 @@ impl QueryParser {
         if let (spargebra::Query::Select { pattern, .. }, Some(true)) = (&mut algebra, selects_all) {
             select_in_written_order(pattern, &tokens);
         }
+        let (spargebra::Query::Select { dataset, .. }
+        | spargebra::Query::Construct { dataset, .. }
+        | spargebra::Query::Describe { dataset, .. }
+        | spargebra::Query::Ask { dataset, .. }) = &mut algebra;
+        *dataset = self.dataset.clone().or(dataset.take());
         let template = match (template.and_then(|update| update.operations.into_iter().next()), &algebra) {
             (Some(GraphUpdateOperation::DeleteInsert { insert, .. }), _) => insert,
             (_, spargebra::Query::Construct { template, .. }) => template
@@ -224,6 +227,20 @@ pub struct Query {
 }
 
 impl Query {
+    /// Planning finds what the grammar allows and we cannot evaluate.
+    pub(crate) fn new(parsed: Parsed) -> Result<Self, QueryError> {
+        let plan = lower::plan(&parsed, &Catalog::default())?;
+        let same_as = expand("owl:sameAs");
+        let reads_equalities =
+            plan.patterns().any(|pattern| pattern.atom[1].constant().is_none_or(|only| *only == same_as));
+        Ok(Self {
+            parsed: Arc::new(parsed),
+            heading: plan.heading,
+            reads_equalities,
+            named_graphs: plan.named_graphs,
+        })
+    }
+
     /// Reads a query with the default [`QueryParser`].
     pub fn parse(text: &str) -> Result<Self, QueryError> {
         QueryParser::new().parse(text)
@@ -269,6 +286,11 @@ impl Query {
         let dataset = self.parsed.algebra.dataset()?;
         let default = dataset.default.iter().map(|graph| graph.as_str()).collect();
         Some((default, dataset.named.iter().flatten().map(|graph| graph.as_str()).collect()))
+    }
+
+    /// Whether every named graph is among those that it can read, as under an update's `WITH`.
+    pub fn has_all_named_graphs(&self) -> bool {
+        self.parsed.algebra.dataset().is_none_or(|dataset| dataset.named.is_none())
     }
 
     /// The names in its `GRAPH` blocks on static data, with `None` for a variable.

@@ -15,6 +15,7 @@ use hashbrown::HashTable;
 use tripletide_model::{Agenda, Event, Term, Timestamp};
 
 use super::fragment::Fragment;
+use super::message::UNSTAMPED;
 use crate::error::Fault;
 
 /// How many events a file may be out of order by.
@@ -31,6 +32,8 @@ pub(super) enum Arrival {
     Pipe,
     /// Whole and in order, from the sort on disk. What is no event came first and is kept.
     Sorted,
+    /// In any order, all held until the end, and released in the order in which they begin.
+    Message,
 }
 
 /// The order of events: by time and then by name, with `e9` before `e10`.
@@ -55,6 +58,7 @@ impl PartialOrd for Turn {
 
 pub(super) struct Assembly {
     arrival: Arrival,
+    accepts_unstamped: bool,
     slots: Vec<Fragment>,
     free_slots: Vec<u32>,
     /// Slots, by their fragment's name. Four bytes to an entry keeps the table in the cache.
@@ -62,11 +66,11 @@ pub(super) struct Assembly {
     hasher: RandomState,
     /// A file's fragments that have a time.
     timed: Agenda<Turn, ()>,
-    /// A pipe's candidates, oldest first.
+    /// The candidates of a pipe or a message, oldest first.
     open: VecDeque<Term>,
     /// Fragments that came without a time, each with the number of candidates seen by then.
     untimed: VecDeque<(usize, Term)>,
-    candidates_seen: usize,
+    pub candidates_seen: usize,
     candidates_held: usize,
     last_released: Option<Timestamp>,
     has_content: bool,
@@ -77,9 +81,10 @@ pub(super) struct Assembly {
 }
 
 impl Assembly {
-    pub(super) fn new(arrival: Arrival) -> Self {
+    pub(super) fn new(arrival: Arrival, accepts_unstamped: bool) -> Self {
         Self {
             arrival,
+            accepts_unstamped,
             slots: Vec::new(),
             free_slots: Vec::new(),
             by_name: HashTable::new(),
@@ -111,6 +116,10 @@ impl Assembly {
             );
         }
         self.has_content |= fragment.is_graph || fragment.descriptions > 0;
+        if self.arrival == Arrival::Message {
+            self.hold(fragment);
+            return Ok(());
+        }
         // Room is made first, because the fragment may be continued by the next one.
         if self.arrival != Arrival::Pipe && fragment.is_candidate() {
             let capacity = if self.arrival == Arrival::File { REORDER_BUFFER } else { 1 };
@@ -133,9 +142,13 @@ impl Assembly {
             && self.arrival != Arrival::Sorted
             && seen + REORDER_BUFFER < self.candidates_seen
         {
-            self.give_up_on_oldest()?;
+            self.give_up_on_oldest(events)?;
         }
         Ok(())
+    }
+
+    fn orders_by_time(&self) -> bool {
+        matches!(self.arrival, Arrival::File | Arrival::Sorted)
     }
 
     fn hold(&mut self, fragment: Fragment) {
@@ -148,6 +161,7 @@ impl Assembly {
             });
             slot
         });
+        let is_timed = self.orders_by_time();
         let held = &mut self.slots[slot];
         let (was_candidate, had_time) = (held.is_candidate(), held.time.is_some());
         if held.name.is_bound() {
@@ -161,19 +175,22 @@ impl Assembly {
         if held.is_candidate() && !was_candidate {
             self.candidates_seen += 1;
             self.candidates_held += 1;
-            if self.arrival == Arrival::Pipe {
+            if !is_timed {
                 self.open.push_back(held.name.clone());
             }
         }
-        if let Some(time) = held.time.filter(|_| !had_time && self.arrival != Arrival::Pipe) {
+        if let Some(time) = held.time.filter(|_| !had_time && is_timed) {
             self.timed.push(Turn(time, held.name.clone()), ());
         }
     }
 
     /// At the end of the input, releases up to `limit` more events, and says whether any remain.
     pub(super) fn finish(&mut self, limit: usize, events: &mut Vec<Placed>) -> Result<bool, Fault> {
+        if self.accepts_unstamped && self.candidates_seen == 0 {
+            return self.release_as_one(events).map(|()| false);
+        }
         // A graph without a time must be refused before the reports that it belongs in are made.
-        if self.arrival != Arrival::Pipe && self.candidates_held > self.timed.len() {
+        if self.orders_by_time() && self.candidates_held > self.timed.len() {
             let untimed = self.untimed.iter().filter_map(|(_, name)| self.held(name));
             let names = untimed
                 .filter(|held| held.time.is_none() && held.is_candidate())
@@ -189,12 +206,41 @@ impl Assembly {
             return Ok(true);
         }
         while !self.untimed.is_empty() {
-            self.give_up_on_oldest()?;
+            self.give_up_on_oldest(events)?;
         }
-        if self.last_released.is_none() && (self.has_content || self.arrival != Arrival::Pipe) {
+        if !self.accepts_unstamped
+            && self.last_released.is_none()
+            && (self.has_content || self.arrival != Arrival::Pipe)
+        {
             return Err(Fault::new(format!("there are no events{}", self.time_property_advice())));
         }
         Ok(false)
+    }
+
+    /// Makes one event of all that is held, which has no graphs. A subject with a time names it.
+    pub(super) fn release_as_one(&mut self, events: &mut Vec<Placed>) -> Result<(), Fault> {
+        let mut event = Event { name: Term::UNBOUND, time: UNSTAMPED, triples: Vec::new() };
+        self.by_name.clear();
+        for mut fragment in self.slots.drain(..) {
+            if let Some(fault) = fragment.fault() {
+                return Err(fault.clone());
+            }
+            match fragment.time {
+                Some(time) if event.time == UNSTAMPED => (event.name, event.time) = (fragment.name, time),
+                Some(time) if time != event.time => {
+                    let cause = format!(
+                        "Turtle and N-Triples are one event, and this has two timestamps, {} and {time}; send several events as TriG or N-Quads",
+                        event.time
+                    );
+                    return Err(Fault::at(fragment.line, cause));
+                }
+                _ => {}
+            }
+            event.triples.append(&mut fragment.triples);
+            event.triples.extend(fragment.rare.into_iter().flat_map(|rare| rare.stamps));
+        }
+        events.extend((!event.triples.is_empty()).then_some((event, 1)));
+        Ok(())
     }
 
     /// The time of the event that a pipe is in the middle of.
@@ -234,7 +280,7 @@ impl Assembly {
     fn release_next(&mut self, events: &mut Vec<Placed>) -> Result<(), Fault> {
         match self.open.pop_front().or_else(|| self.timed.pop().map(|(Turn(_, name), ())| name)) {
             Some(name) => self.release(&name, events),
-            None => self.give_up_on_oldest(),
+            None => self.give_up_on_oldest(events),
         }
     }
 
@@ -248,13 +294,14 @@ impl Assembly {
         if let Some(fault) = fragment.fault() {
             return Err(fault.clone());
         }
-        let time = fragment.time.ok_or_else(|| self.missing_time(&fragment))?;
-        if self.arrival == Arrival::File && Some(time) < self.last_released {
+        let time = fragment.time.or(self.accepts_unstamped.then_some(UNSTAMPED));
+        let time = time.ok_or_else(|| self.missing_time(&fragment))?;
+        if self.arrival == Arrival::File && time != UNSTAMPED && Some(time) < self.last_released {
             return Err(
                 self.disorder(&fragment, &format!("at {time} comes after {REORDER_BUFFER} later events"))
             );
         }
-        self.last_released = Some(time);
+        self.last_released = fragment.time.or(self.last_released);
         if !self.has_graphs {
             self.add_reached(&mut fragment);
         }
@@ -281,10 +328,10 @@ impl Assembly {
         }
     }
 
-    fn give_up_on_oldest(&mut self) -> Result<(), Fault> {
+    fn give_up_on_oldest(&mut self, events: &mut Vec<Placed>) -> Result<(), Fault> {
         match self.untimed.pop_front() {
             Some((_, name)) if self.held(&name).is_some_and(|held| held.time.is_none()) => {
-                self.release(&name, &mut Vec::new())
+                self.release(&name, events)
             }
             _ => Ok(()),
         }

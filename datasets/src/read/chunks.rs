@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use oxttl::NQuadsParser;
+use rayon::prelude::*;
 
 use super::encoder::Encoder;
 use super::input::Bytes;
@@ -16,6 +17,8 @@ use super::statements::{Collector, Next, Outlet, Parsed};
 use crate::error::Fault;
 
 const CHUNK: usize = 256 << 10;
+/// A text that is held whole is cut finer, so that every thread gets some of a short one.
+const SMALL_CHUNK: usize = 32 << 10;
 /// The same limit that oxttl sets on a token in the other syntaxes.
 const LONGEST_LINE: usize = 16 << 20;
 
@@ -38,12 +41,7 @@ pub(super) fn parse<C: Collector>(
                 let (length, next) = chunks.read(&mut buffer);
                 (outlet.reserve()?, first_line, length, next)
             };
-            let chunk = &buffer[..length];
-            if !collect(chunk, first_line, &mut collector, &mut encoder)
-                && let Some((valid, fault)) = first_fault(chunk, first_line)
-            {
-                collector.take();
-                collect(&chunk[..valid], first_line, &mut collector, &mut encoder);
+            if let Err(fault) = collect_valid(&buffer[..length], first_line, &mut collector, &mut encoder) {
                 next = Next::Fault(fault);
             }
             if C::STREAMING {
@@ -58,6 +56,31 @@ pub(super) fn parse<C: Collector>(
         }
         work(collector.clone());
     });
+}
+
+/// Parses a text that is held whole. A request is too short to be worth starting threads for, so
+/// this uses a pool.
+pub(super) fn parse_whole<C: Collector + Sync>(
+    mut text: &[u8],
+    scope: usize,
+    collector: &C,
+) -> Result<Vec<C::Batch>, Fault> {
+    let (mut chunks, mut line) = (Vec::new(), 1);
+    while !text.is_empty() {
+        let end = text.get(SMALL_CHUNK..).and_then(|rest| memchr::memchr(b'\n', rest));
+        let chunk;
+        (chunk, text) = text.split_at(end.map_or(text.len(), |end| SMALL_CHUNK + end + 1));
+        chunks.push((chunk, line));
+        line += memchr::memchr_iter(b'\n', chunk).count() as u64;
+    }
+    let start = || (collector.clone(), Encoder::checking(scope));
+    let parse = |(collector, encoder): &mut (C, Encoder), &(chunk, first_line): &(&[u8], u64)| {
+        collect_valid(chunk, first_line, collector, encoder).map(|()| collector.take())
+    };
+    match &chunks[..] {
+        [only] => Ok(vec![parse(&mut start(), only)?]),
+        _ => chunks.par_iter().map_init(start, parse).collect::<Vec<_>>().into_iter().collect(),
+    }
 }
 
 struct Chunks {
@@ -112,6 +135,23 @@ fn statement_lines(chunk: &[u8], first_line: u64) -> impl Iterator<Item = (u64, 
         let line = &chunk[offset..end];
         (!matches!(line.trim_ascii_start(), [] | [b'#', ..])).then_some((number, offset, line))
     })
+}
+
+/// Collects the statements of a chunk, up to its first fault.
+fn collect_valid(
+    chunk: &[u8],
+    first_line: u64,
+    collector: &mut impl Collector,
+    encoder: &mut Encoder,
+) -> Result<(), Fault> {
+    if !collect(chunk, first_line, collector, encoder)
+        && let Some((valid, fault)) = first_fault(chunk, first_line)
+    {
+        collector.take();
+        collect(&chunk[..valid], first_line, collector, encoder);
+        return Err(fault);
+    }
+    Ok(())
 }
 
 /// Says whether the chunk was certainly valid.

@@ -9,6 +9,7 @@ use memchr::memmem::Finder;
 use oxrdf::GraphName;
 use oxrdfio::{RdfFormat, RdfParseError, RdfParser};
 
+use super::allowance::Allowance;
 use super::encoder::{Encoder, looks_random};
 use super::input::Bytes;
 use super::statements::{Collector, Next, Outlet};
@@ -24,6 +25,7 @@ struct Progress<'a, C: Collector> {
     outlet: &'a Outlet<C::Batch>,
     collected: usize,
     line: u64,
+    bytes: u64,
     /// Whether the text has labels that cannot be told from the parser's own, and so may recur anywhere.
     has_random_labels: bool,
 }
@@ -40,14 +42,21 @@ pub(super) fn parse<C: Collector>(
     format: RdfFormat,
     base_iri: &str,
     scope: usize,
+    is_limited: bool,
     collector: C,
     outlet: &Outlet<C::Batch>,
 ) {
     // TriG is Turtle with graphs, and people save it under either extension.
     let parser = RdfParser::from_format(if format == RdfFormat::Turtle { RdfFormat::TriG } else { format });
     let parser = parser.clone().with_base_iri(base_iri).unwrap_or(parser);
-    let progress =
-        RefCell::new(Progress { collector, outlet, collected: 0, line: 0, has_random_labels: false });
+    let progress = RefCell::new(Progress {
+        collector,
+        outlet,
+        collected: 0,
+        line: 0,
+        bytes: 0,
+        has_random_labels: false,
+    });
     let lines = Lines {
         bytes: BufReader::with_capacity(BUFFER, bytes),
         at_line_start: true,
@@ -56,7 +65,14 @@ pub(super) fn parse<C: Collector>(
     };
     let mut encoder = Encoder::trusting(scope);
     let mut graph = GraphName::DefaultGraph;
+    let mut allowance = is_limited.then(Allowance::default);
     for quad in parser.for_reader(lines) {
+        let quad = quad.and_then(|quad| {
+            allowance
+                .iter_mut()
+                .try_for_each(|allowance| allowance.spend(quad.as_ref(), progress.borrow().bytes))?;
+            Ok(quad)
+        });
         let progress = &mut *progress.borrow_mut();
         let quad = match quad {
             Ok(quad) => quad,
@@ -130,6 +146,7 @@ impl<C: Collector> Read for Lines<'_, '_, C> {
         progress.has_random_labels |= labels.any(looks_random);
         let length = line.len();
         buffer[..length].copy_from_slice(line);
+        progress.bytes += length as u64;
         self.bytes.consume(length);
         Ok(length)
     }

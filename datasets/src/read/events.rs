@@ -77,9 +77,16 @@ impl EventReader {
             arrival,
             statements: Statements::start(input, options.scope, options.threads, fragmenter),
             sorted: None,
-            assembly: Assembly::new(arrival),
+            assembly: Assembly::new(arrival, false),
             ended: false,
         }
+    }
+
+    /// Accepts events that state no time, and gives them the time [`UNSTAMPED`](crate::UNSTAMPED). An
+    /// input without graphs or times is then one event, whose name is unbound.
+    #[must_use]
+    pub fn with_unstamped_events(self) -> Self {
+        Self { assembly: Assembly::new(self.arrival, true), ..self }
     }
 
     /// The input's name.

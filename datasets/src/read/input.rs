@@ -10,6 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use oxrdfio::{RdfFormat, RdfParser};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
+use super::allowance::{Limited, check_entities};
 use crate::error::{DataError, Fault};
 
 pub(super) type Bytes = Box<dyn Read + Send>;
@@ -29,6 +30,8 @@ pub struct Input {
     /// `None` for a pipe.
     size: Option<u64>,
     bytes_read: Arc<AtomicU64>,
+    base_iri: Option<String>,
+    pub(super) limit: Option<u64>,
 }
 
 impl Input {
@@ -50,7 +53,16 @@ impl Input {
     /// Any reader, read as a pipe: events are passed on as they arrive, not reordered.
     pub fn pipe(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
         let bytes = Box::new(reader);
-        Self { name: name.into(), bytes, path: None, format: None, size: None, bytes_read: Arc::default() }
+        Self {
+            name: name.into(),
+            bytes,
+            path: None,
+            format: None,
+            size: None,
+            bytes_read: Arc::default(),
+            base_iri: None,
+            limit: None,
+        }
     }
 
     /// Text in memory, read as a file of this name would be.
@@ -63,6 +75,18 @@ impl Input {
     #[must_use]
     pub fn with_format(self, format: RdfFormat) -> Self {
         Self { format: Some(format), ..self }
+    }
+
+    /// Names the IRI against which relative ones resolve.
+    #[must_use]
+    pub fn with_base_iri(self, base_iri: impl Into<String>) -> Self {
+        Self { base_iri: Some(base_iri.into()), ..self }
+    }
+
+    /// Refuses more than this many bytes after decompression, and terms that expand far beyond them.
+    #[must_use]
+    pub fn with_limit(self, limit: u64) -> Self {
+        Self { limit: Some(limit), ..self }
     }
 
     /// The name that messages use.
@@ -80,8 +104,11 @@ impl Input {
         Arc::clone(&self.bytes_read)
     }
 
-    /// The `file:` IRI against which relative IRIs resolve. A pipe's is the working directory.
+    /// The IRI against which relative IRIs resolve: by default a file's own, or the working directory's.
     pub fn base_iri(&self) -> String {
+        if let Some(base_iri) = &self.base_iri {
+            return base_iri.clone();
+        }
         let path = self.path.as_deref().unwrap_or(Path::new("./"));
         let path = std::path::absolute(path).unwrap_or_default();
         let path = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
@@ -132,6 +159,16 @@ impl Input {
         })
     }
 
+    /// The syntax and the text. Waits for the first bytes.
+    pub(super) fn open(self) -> io::Result<(RdfFormat, Bytes)> {
+        let (format, is_limited, bytes) = (self.format(), self.limit.is_some(), self.decode()?);
+        let (format, bytes) = match format {
+            Some(format) => (format, bytes),
+            None => super::syntax::recognise(bytes)?,
+        };
+        Ok((format, if format == RdfFormat::RdfXml && is_limited { check_entities(bytes)? } else { bytes }))
+    }
+
     /// The input as UTF-8, without compression or a byte order mark. Waits for the first bytes.
     pub(super) fn decode(self) -> io::Result<Bytes> {
         let mut stored = BufReader::new(Counted { bytes: self.bytes, count: self.bytes_read });
@@ -140,7 +177,11 @@ impl Input {
             start if start.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(stored)?),
             _ => Box::new(stored),
         };
-        Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)))
+        let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain));
+        match self.limit {
+            Some(limit) => Ok(Box::new(Limited { bytes: text, limit, read: 0 })),
+            None => Ok(text),
+        }
     }
 }
 

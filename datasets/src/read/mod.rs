@@ -1,5 +1,6 @@
 //! From bytes to events and static triples.
 
+mod allowance;
 mod assembly;
 mod chunks;
 mod document;
@@ -7,6 +8,7 @@ mod encoder;
 mod events;
 mod fragment;
 mod input;
+mod message;
 mod sort;
 mod statements;
 mod syntax;
@@ -14,4 +16,5 @@ mod syntax;
 pub use assembly::REORDER_BUFFER;
 pub use events::{Batch, EventReader, ReadOptions};
 pub use input::Input;
+pub use message::{Message, UNSTAMPED, is_identified};
 pub use statements::read_quads;

@@ -9,7 +9,7 @@ use tripletide_model::{Term, Triple};
 
 use super::encoder::Encoder;
 use super::input::Input;
-use super::{chunks, document, syntax};
+use super::{chunks, document};
 use crate::error::{DataError, Fault};
 
 /// Gathers the statements of one stretch of input, on a parser thread.
@@ -68,16 +68,14 @@ impl<B: Send + 'static> Statements<B> {
         let (outlet, places) = bounded(4 * threads.max(2));
         let outlet = Outlet(outlet);
         thread::spawn(move || {
-            let (format, base_iri) = (input.format(), input.base_iri());
-            let opened = input.decode().and_then(|bytes| match format {
-                Some(format) => Ok((format, bytes)),
-                None => syntax::recognise(bytes),
-            });
-            match opened {
+            let (base_iri, is_limited) = (input.base_iri(), input.limit.is_some());
+            match input.open() {
                 Ok((RdfFormat::NQuads | RdfFormat::NTriples, bytes)) => {
                     chunks::parse(bytes, scope, threads, &collector, outlet);
                 }
-                Ok((format, bytes)) => document::parse(bytes, format, &base_iri, scope, collector, &outlet),
+                Ok((format, bytes)) => {
+                    document::parse(bytes, format, &base_iri, scope, is_limited, collector, &outlet)
+                }
                 Err(error) => drop(outlet.send(collector.take(), Next::Fault(error.into()))),
             }
         });

@@ -6,20 +6,38 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use tripletide_model::{Form, Report, Row, Term, WindowBounds};
 
 pub(super) fn write(output: &mut impl Write, report: &Report, timed: bool) -> io::Result<()> {
-    let variables = &report.heading.variables;
+    serde_json::to_writer(&mut *output, &document(report, timed))?;
+    output.write_all(b"\n")
+}
+
+/// A report as `jsonl` has it, or without its times if it is not `timed`.
+pub fn document(report: &Report, timed: bool) -> impl Serialize {
+    let variables = &report.heading.variables[..];
     let is_ask = report.heading.form == Form::Ask;
     let solutions = |rows| Solutions { bindings: Bindings { variables, rows } };
-    let document = Document {
+    Document {
         query: &report.heading.query,
         time: timed.then(|| report.time.to_string()),
         windows: timed.then(|| report.windows.iter().map(Window::from).collect()),
         head: Head { vars: (!is_ask).then_some(variables) },
         boolean: is_ask.then_some(!report.rows.is_empty()),
         results: (!is_ask).then(|| solutions(&report.rows)),
-        removed: report.removed.as_ref().filter(|_| !is_ask).map(solutions),
-    };
-    serde_json::to_writer(&mut *output, &document)?;
-    output.write_all(b"\n")
+        removed: report.removed.as_ref().filter(|_| !is_ask).map(|rows| solutions(rows)),
+    }
+}
+
+/// Some rows as a SPARQL results document, and nothing more.
+pub fn results<'a>(variables: &'a [String], rows: &'a [Row]) -> impl Serialize + 'a {
+    Results {
+        head: Head { vars: Some(variables) },
+        results: Solutions { bindings: Bindings { variables, rows } },
+    }
+}
+
+#[derive(serde::Serialize)]
+struct Results<'a> {
+    head: Head<'a>,
+    results: Solutions<'a>,
 }
 
 #[derive(serde::Serialize)]
@@ -58,7 +76,7 @@ impl<'a> From<&'a WindowBounds> for Window<'a> {
 #[derive(serde::Serialize)]
 struct Head<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    vars: Option<&'a Vec<String>>,
+    vars: Option<&'a [String]>,
 }
 
 #[derive(serde::Serialize)]
@@ -68,7 +86,7 @@ struct Solutions<'a> {
 
 struct Bindings<'a> {
     variables: &'a [String],
-    rows: &'a Vec<Row>,
+    rows: &'a [Row],
 }
 
 impl Serialize for Bindings<'_> {

@@ -1,9 +1,10 @@
 //! From reports to bytes.
 
 mod delimited;
-mod json;
+pub mod json;
 mod rdf;
 mod table;
+mod xml;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -12,6 +13,8 @@ use sparesults::QueryResultsFormat;
 use tripletide_model::{Form, Heading, Report};
 
 use self::delimited::Delimited;
+pub use self::rdf::{write_events, write_quads};
+pub use self::xml::write_xml;
 use crate::RdfFormat;
 
 /// A way of writing reports.

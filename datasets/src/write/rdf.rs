@@ -1,11 +1,11 @@
-//! A `CONSTRUCT` report as events, in a form that can be read back as a stream.
+//! Graphs and events as RDF, the latter in a form that can be read back as a stream.
 
 use std::io::{self, Write};
 
 use oxrdf::{GraphNameRef, QuadRef, TermRef};
 use oxrdfio::{RdfFormat, RdfSerializer, WriterQuadSerializer};
 use tripletide_model::vocabulary::GENERATED_AT_TIME;
-use tripletide_model::{Report, Term};
+use tripletide_model::{Event, Report, Term};
 
 pub(super) fn write(
     output: &mut impl Write,
@@ -14,20 +14,41 @@ pub(super) fn write(
     timed: bool,
 ) -> io::Result<()> {
     // Each report has its own serialiser, so that its last graph is closed before the next is due.
-    let mut serializer = RdfSerializer::from_format(format).for_writer(output);
     if timed {
-        let (property, time) = (Term::iri(GENERATED_AT_TIME), report.time.into());
-        for event in report.events() {
-            write_quad(&mut serializer, [&event.name, &property, &time, &Term::UNBOUND])?;
-            for [subject, predicate, object] in &event.triples {
-                write_quad(&mut serializer, [subject, predicate, object, &event.name])?;
-            }
-        }
+        write_events(output, format, &report.events())
     } else {
-        for row in &report.rows {
-            let unbound = Term::UNBOUND;
-            write_quad(&mut serializer, [0, 1, 2, 3].map(|column| row.get(column).unwrap_or(&unbound)))?;
+        write_quads(output, format, &report.rows)
+    }
+}
+
+/// Writes each event as its timestamp, if it has one, and its graph.
+pub fn write_events<'a>(
+    output: impl Write,
+    format: RdfFormat,
+    events: impl IntoIterator<Item = &'a Event>,
+) -> io::Result<()> {
+    let mut serializer = RdfSerializer::from_format(format).for_writer(output);
+    let property = Term::iri(GENERATED_AT_TIME);
+    for event in events {
+        if event.time != crate::UNSTAMPED {
+            write_quad(&mut serializer, [&event.name, &property, &event.time.into(), &Term::UNBOUND])?;
         }
+        for [subject, predicate, object] in &event.triples {
+            write_quad(&mut serializer, [subject, predicate, object, &event.name])?;
+        }
+    }
+    serializer.finish().map(drop)
+}
+
+/// Writes triples, each of which may have the name of its graph as a fourth term.
+pub fn write_quads(output: impl Write, format: RdfFormat, quads: &[impl AsRef<[Term]>]) -> io::Result<()> {
+    let mut serializer = RdfSerializer::from_format(format).for_writer(output);
+    let unbound = Term::UNBOUND;
+    for quad in quads {
+        write_quad(
+            &mut serializer,
+            [0, 1, 2, 3].map(|column| quad.as_ref().get(column).unwrap_or(&unbound)),
+        )?;
     }
     serializer.finish().map(drop)
 }

@@ -15,6 +15,7 @@ use tripletide_queries::{Extent, Query};
 
 pub(crate) use self::schedule::{Schedule, bounds};
 pub(crate) use self::window::WindowClock;
+use crate::snapshot::ClockOutline;
 use crate::watermark::{END, START};
 
 /// How many closes one advance makes before it lets them be evaluated.
@@ -144,6 +145,52 @@ impl Clock {
             .into_iter()
             .chain(is_stale.then(|| self.next_scheduled()).flatten())
             .min()
+    }
+
+    /// The watermark that it waits for, given whether a close without a change has a report.
+    pub(crate) fn awaited(&self, repeats_result: bool) -> Option<Timestamp> {
+        let closes = self.next_change().into_iter().chain(self.next_scheduled().filter(|_| repeats_result));
+        closes
+            .map(|close| close + Span::INSTANT)
+            .chain(self.windows.iter().filter_map(WindowClock::next_to_count))
+            .min()
+    }
+
+    /// How many events have come and not yet entered their windows.
+    pub(crate) fn backlog(&self) -> usize {
+        self.windows.iter().map(WindowClock::backlog).sum()
+    }
+
+    /// How many events it has.
+    pub(crate) fn events(&self) -> usize {
+        self.windows.iter().map(WindowClock::events).sum()
+    }
+
+    /// The close that brings a new dataflow to where the present one stands.
+    pub(crate) fn contents(&self, time: Timestamp) -> Close {
+        Close { time, windows: self.windows.iter().map(WindowClock::contents).collect(), stored: Vec::new() }
+    }
+
+    /// Describes it, and adds its events to `events`.
+    pub(crate) fn outline(&self, events: &mut Vec<Arc<Event>>) -> ClockOutline {
+        ClockOutline {
+            windows: self.windows.iter().map(|window| window.outline(events)).collect(),
+            alarms: self.alarms.sorted().into_iter().map(|(due, ())| *due).collect(),
+            extent: self.extent,
+            done: self.done,
+            is_fresh: self.is_fresh,
+        }
+    }
+
+    /// Makes a new clock what was outlined; `None` if there are too few events.
+    pub(crate) fn restore(&mut self, outline: ClockOutline, events: Vec<Arc<Event>>) -> Option<()> {
+        (self.extent, self.done, self.is_fresh) = (outline.extent, outline.done, outline.is_fresh);
+        outline.alarms.into_iter().for_each(|due| self.alarms.push(due, ()));
+        let events = &mut events.into_iter();
+        self.windows
+            .iter_mut()
+            .zip(outline.windows)
+            .try_for_each(|(window, outline)| window.restore(outline, events))
     }
 
     /// Prepares the next close for a new dataflow, which has seen no events.

@@ -9,6 +9,7 @@ use tripletide_operators::WindowChange;
 use tripletide_queries::{Extent, Unit};
 
 use super::schedule::step;
+use crate::snapshot::WindowOutline;
 use crate::watermark::START;
 
 type Entry = (Arc<Event>, Expiration);
@@ -177,10 +178,84 @@ impl WindowClock {
         WindowChange { horizon, entering }
     }
 
+    /// The time of the first event that waits for the watermark in order to be counted.
+    pub(super) fn next_to_count(&self) -> Option<Timestamp> {
+        self.waiting.first().copied().filter(|_| !self.extent.is_timed())
+    }
+
+    /// How many events have come and not yet entered.
+    pub(crate) fn backlog(&self) -> usize {
+        let Counter { steps, counted, closed, .. } = &self.counter;
+        self.waiting.len() + self.ready.len() + if steps.is_empty() { 0 } else { (counted - closed) as usize }
+    }
+
+    /// How many events it has, in or on their way in.
+    pub(super) fn events(&self) -> usize {
+        self.backlog() + self.held.len() + self.counter.partial.len()
+    }
+
+    /// What a new dataflow must be given to stand where the present one does.
+    pub(super) fn contents(&self) -> WindowChange {
+        let held = self
+            .held
+            .sorted()
+            .into_iter()
+            .filter_map(|(expiration, event)| Some((event.clone()?, *expiration)));
+        WindowChange { horizon: Expiration(i64::MIN), entering: held.collect() }
+    }
+
+    /// Describes it, and adds its events to `events`.
+    pub(super) fn outline(&self, events: &mut Vec<Arc<Event>>) -> WindowOutline {
+        let Counter { partial, steps, counted, closed, latest } = &self.counter;
+        events.extend(partial.iter().cloned());
+        let held = self.held.sorted();
+        events.extend(held.iter().filter_map(|(_, event)| (*event).clone()));
+        let mut note = |(event, expiration): &Entry| {
+            events.push(Arc::clone(event));
+            *expiration
+        };
+        WindowOutline {
+            partial: partial.len() as u64,
+            held: held.into_iter().map(|(expiration, event)| (*expiration, event.is_some())).collect(),
+            waiting: self.waiting.sorted().into_iter().map(|(due, entry)| (*due, note(entry))).collect(),
+            ready: self.ready.iter().map(&mut note).collect(),
+            steps: steps
+                .iter()
+                .map(|(due, last, entries)| (*due, *last, entries.iter().map(&mut note).collect()))
+                .collect(),
+            counted: *counted,
+            closed: *closed,
+            latest: *latest,
+        }
+    }
+
+    /// Makes an empty window what was outlined; `None` if there are too few events.
+    pub(super) fn restore(
+        &mut self,
+        outline: WindowOutline,
+        events: &mut impl Iterator<Item = Arc<Event>>,
+    ) -> Option<()> {
+        let WindowOutline { waiting, ready, held, partial, steps, counted, closed, latest } = outline;
+        let partial = events.take(partial as usize).collect();
+        for (expiration, has_event) in held {
+            self.held.push(expiration, if has_event { Some(events.next()?) } else { None });
+        }
+        let mut entry = |expiration| Some((events.next()?, expiration));
+        for (due, expiration) in waiting {
+            self.waiting.push(due, entry(expiration)?);
+        }
+        let mut entries =
+            |expirations: Vec<_>| expirations.into_iter().map(&mut entry).collect::<Option<Vec<_>>>();
+        self.ready = entries(ready)?;
+        let steps =
+            steps.into_iter().map(|(due, last, expirations)| Some((due, last, entries(expirations)?)));
+        self.counter = Counter { partial, steps: steps.collect::<Option<_>>()?, counted, closed, latest };
+        Some(())
+    }
+
     /// Has every event in the window enter again at the next close.
     pub(super) fn refill(&mut self) {
-        let held = self.held.iter().filter_map(|(expiration, event)| Some((event.clone()?, *expiration)));
-        self.ready.extend(held);
+        self.ready.extend(self.contents().entering);
         // The expirations stay, since they are closes of their own in a window without a step.
         let mut expirations = Agenda::default();
         while let Some((expiration, _)) = self.held.pop() {

@@ -94,8 +94,10 @@ pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>
         Err(error) => return drop(messages.send(Message::Done(Err(error)))),
     };
     let manner = Manner { is_inspected: purpose == Purpose::Explain, ..Manner::default() };
-    let result =
-        queries.iter().try_for_each(|query| sequencer.register(query, manner).map(drop)).and_then(|()| {
+    let result = queries
+        .iter()
+        .try_for_each(|query| sequencer.register(query, manner.clone()).map(drop))
+        .and_then(|()| {
             let is_derived = |stream: &str| {
                 queries.iter().any(|query| query.name() == stream && query.heading().form == Form::Graph)
             };

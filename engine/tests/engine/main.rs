@@ -4,6 +4,7 @@ mod aggregates;
 mod dialects;
 mod embedding;
 mod files;
+mod hub;
 mod limits;
 mod property;
 mod reasoning;

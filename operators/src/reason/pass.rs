@@ -247,6 +247,7 @@ impl Pass<'_> {
             if self.stratum > 0 && self.rules.is_equality(fact[1]) {
                 return Err(ReasoningError::EqualityAfterNegation(fact[0].clone(), fact[2].clone()));
             }
+            crate::budget::charge(0);
             let climbed = offer.role.filter(|role| matches!(role, Role::Subclass | Role::Subproperty));
             self.fire(fact, until, |rule, _| Some(rule.rule.role) != climbed);
             raised(offer, before, until);

@@ -100,6 +100,7 @@ impl Search<'_> {
                 let own = self.facts.own.iter().map(|graph| (*graph, 1 << number));
                 own.chain(self.facts.background.map(|graph| (graph, 0))).try_for_each(|(graph, bit)| {
                     graph.try_scan(known, |fact, until| {
+                        crate::budget::step();
                         let mut frame = copy(frame);
                         if !unify(atom, fact, &mut frame) || self.rules.is_trivial(fact) {
                             return Continue(());

@@ -39,16 +39,24 @@ pub enum Entailment {
     OwlRl,
 }
 
+impl Entailment {
+    /// The name by which it is parsed.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Rdfs => "rdfs",
+            Self::OwlRl => "owl-rl",
+        }
+    }
+}
+
 impl FromStr for Entailment {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        match name.to_ascii_lowercase().as_str() {
-            "none" => Ok(Self::None),
-            "rdfs" => Ok(Self::Rdfs),
-            "owl-rl" => Ok(Self::OwlRl),
-            _ => Err("expected none, rdfs or owl-rl".into()),
-        }
+        let mut all = [Self::None, Self::Rdfs, Self::OwlRl].into_iter();
+        all.find(|entailment| entailment.name().eq_ignore_ascii_case(name))
+            .ok_or("expected none, rdfs or owl-rl".into())
     }
 }
 

@@ -15,8 +15,24 @@ const MOST_MENTIONS: usize = 10_000;
 /// The parser tries the argument of some aggregates twice.
 const DEEPEST_AGGREGATE: usize = 4;
 
+/// Gives the depth of the deepest bracket.
+pub(crate) fn check_nesting(tokens: &[Token<'_>]) -> Result<usize, Problem> {
+    let (mut depth, mut deepest) = (0_usize, 0);
+    for token in tokens.iter().filter(|token| token.kind == Kind::Punctuation) {
+        depth += usize::from(token.is_any(&["(", "[", "{"]));
+        depth = depth.saturating_sub(token.is_any(&[")", "]", "}"]).into());
+        deepest = deepest.max(depth);
+        if depth > DEEPEST_NESTING {
+            let message = format!("the query nests brackets deeper than the limit of {DEEPEST_NESTING}");
+            return Err(Problem::new(token.span(), message));
+        }
+    }
+    Ok(deepest)
+}
+
 /// Gives the number of operators, which bounds the depth of the syntax tree.
 pub(crate) fn check_limits(tokens: &[Token<'_>]) -> Result<usize, Problem> {
+    let nesting = check_nesting(tokens)?;
     let mut open: Vec<bool> = Vec::new();
     let (mut operators, mut mentions) = (0, 0);
     let mut in_values = false;
@@ -28,9 +44,6 @@ pub(crate) fn check_limits(tokens: &[Token<'_>]) -> Result<usize, Problem> {
             open.push(
                 before.is_some_and(|before| before.is("GROUP_CONCAT") || before.is_any(&AGGREGATE_KEYWORDS)),
             );
-            if open.len() > DEEPEST_NESTING {
-                return refuse(format!("nests brackets deeper than the limit of {DEEPEST_NESTING}"));
-            }
             if open.iter().filter(|is_aggregate| **is_aggregate).count() > DEEPEST_AGGREGATE {
                 return refuse(format!("nests aggregates deeper than the limit of {DEEPEST_AGGREGATE}"));
             }
@@ -48,7 +61,7 @@ pub(crate) fn check_limits(tokens: &[Token<'_>]) -> Result<usize, Problem> {
             return refuse(format!("has more operators and brackets than the limit of {MOST_OPERATORS}"));
         }
     }
-    Ok(operators + tokens.iter().filter(|token| token.is("[")).count().min(DEEPEST_NESTING))
+    Ok(operators + nesting)
 }
 
 /// Runs recursive work on a stack that a query of this size cannot overflow, whatever the caller's.

@@ -12,7 +12,8 @@ mod prologue;
 mod tokens;
 
 pub(crate) use dialects::{Declarations, Dialect, Rewritten, rewrite};
+pub(crate) use edits::Edited;
 pub use limits::LONGEST_QUERY;
-pub(crate) use limits::{check_limits, with_stack_for};
+pub(crate) use limits::{check_limits, check_nesting, with_stack_for};
 pub(crate) use prologue::Prologue;
 pub(crate) use tokens::{Kind, Token, tokenize};

@@ -10,28 +10,27 @@ const SAMPLE: &str = "alerts.rq --stream alarms.trig --ontology network.ttl";
 const PIPED: &str = "run alerts.rq --stream - --ontology network.ttl --format csv";
 const FIRST_ALERT: &str = "2026-01-01T09:00:10Z,http://example.org/alarm2,http://example.org/school";
 
-fn read(file: &str) -> String {
+pub(crate) fn read(file: &str) -> String {
     fs::read_to_string(Path::new(ROOT).join(file)).unwrap()
 }
 
 /// Arguments are separated by spaces, except between single quotes.
-fn start(folder: &str, line: &str) -> Child {
+pub(crate) fn command(line: &str) -> Command {
     let arguments = line.split('\'').enumerate().flat_map(|(number, part)| match number % 2 {
         0 => part.split_whitespace().collect(),
         _ => vec![part],
     });
-    Command::new(env!("CARGO_BIN_EXE_tripletide"))
-        .args(arguments)
-        .current_dir(Path::new(ROOT).join(folder))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap()
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tripletide"));
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn start(folder: &str, line: &str) -> Child {
+    command(line).current_dir(Path::new(ROOT).join(folder)).spawn().unwrap()
 }
 
 /// The exit status, standard output and standard error.
-fn finish(child: Child) -> (i32, String, String) {
+pub(crate) fn finish(child: Child) -> (i32, String, String) {
     let output = child.wait_with_output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), stdout, stderr)

@@ -1,0 +1,118 @@
+//! `tripletide serve`, and the commands that those who run it need: `token`, `backup` and `restore`.
+
+use std::io::{self, IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+use tripletide::hub::Hub;
+use tripletide_server::{Config, DEFAULT_DIRECTORY, Server, new_token};
+
+use crate::client::ServerFlags;
+use crate::console::say;
+use crate::failure::Failure;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The data directory, which is made if need be [default: tripletide-data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Where to listen; port 0 is any free one [default: 127.0.0.1:7878]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// A file of TOML with users, TLS, limits and allowed webhooks
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How much to log: as text on a terminal, and otherwise as JSON lines
+    #[arg(long, value_name = "off|error|warn|info|debug", default_value = "info")]
+    log: LevelFilter,
+}
+
+fn address(text: &str) -> io::Result<SocketAddr> {
+    let addresses: Vec<_> = std::net::ToSocketAddrs::to_socket_addrs(text)?.collect();
+    addresses.iter().min_by_key(|address| address.is_ipv6()).copied().ok_or(io::ErrorKind::NotFound.into())
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+    let mut config = arguments.config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)?;
+    config.data = arguments.data.or(config.data);
+    config.listen = arguments.listen.unwrap_or(config.listen);
+    // A log that cannot be written, as on a full disk, must not stop the server.
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let log = if io::stderr().is_terminal() { log.boxed() } else { log.json().flatten_event(true).boxed() };
+    tracing_subscriber::registry()
+        .with(log.with_filter(Targets::new().with_target("tripletide", arguments.log)))
+        .init();
+
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let stop = stop_signal()?;
+        let server = Server::bind(config).await?;
+        let (url, data) = (server.url()?, std::path::absolute(server.hub().directory())?);
+        tracing::info!(url, data = %data.display(), queries = server.hub().queries().len(), "listening");
+        Ok(server.run(stop).await?)
+    })
+}
+
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+pub(crate) fn token() -> Result<(), Failure> {
+    let (token, digest) = new_token()?;
+    writeln!(io::stdout(), "{token}")?;
+    say(&format!(
+        "Give that to the user, and put this under [users.NAME] in the configuration:\ntokens = [\"{digest}\"]"
+    ));
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub(crate) struct BackupArguments {
+    /// The file to write. It appears only once it is whole
+    file: PathBuf,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+pub(crate) fn backup(BackupArguments { file, server }: BackupArguments) -> Result<(), Failure> {
+    let client = server.client()?;
+    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let mut partial = tempfile::NamedTempFile::new_in(folder)?;
+    let bytes = io::copy(&mut client.send(|| client.get(&["backup"]))?, &mut partial)?;
+    partial.as_file().sync_all()?;
+    partial.persist(&file).map_err(io::Error::from)?;
+    say(&format!("{} written to {}", indicatif::HumanBytes(bytes), file.display()));
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RestoreArguments {
+    /// A file from `tripletide backup`
+    file: PathBuf,
+    /// The data directory to make
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DIRECTORY)]
+    data: PathBuf,
+}
+
+pub(crate) fn restore(RestoreArguments { file, data }: RestoreArguments) -> Result<(), Failure> {
+    Hub::restore(file, &data)?;
+    say(&format!("restored; start it with: tripletide serve --data {}", data.display()));
+    Ok(())
+}

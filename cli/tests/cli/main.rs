@@ -1,0 +1,10 @@
+//! The `tripletide` command, and the server that it starts. One binary, because each takes long to link.
+
+mod access;
+mod clients;
+mod commands;
+mod delivery;
+mod durability;
+mod formats;
+mod http;
+mod server;

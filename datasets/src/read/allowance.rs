@@ -1,0 +1,74 @@
+//! Bounds what a small input can grow to, by compression, prefixes or XML entities.
+
+use std::io::{self, Cursor, Read};
+
+use oxrdf::{QuadRef, TermRef};
+
+use super::input::Bytes;
+use super::statements::terms;
+
+/// What the terms of a text of this size may add up to, once they are written out in full.
+fn most_expanded(size: u64) -> u64 {
+    size.saturating_mul(64).clamp(64 << 20, 4 << 30)
+}
+
+/// A text that may have only so many more bytes.
+pub(super) struct Limited {
+    pub bytes: Bytes,
+    pub limit: u64,
+    pub read: u64,
+}
+
+impl Read for Limited {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.bytes.read(buffer)?;
+        self.read += read as u64;
+        if self.read > self.limit {
+            return Err(io::Error::other(format!(
+                "the text is longer than the limit of {} bytes",
+                self.limit
+            )));
+        }
+        Ok(read)
+    }
+}
+
+/// Bounds the text that XML entities stand for, which the parser expands before it shows any.
+pub(super) fn check_entities(mut bytes: Bytes) -> io::Result<Bytes> {
+    let mut text = Vec::new();
+    bytes.read_to_end(&mut text)?;
+    let references = |text: &[u8]| memchr::memchr_iter(b'&', text).count() as u64;
+    // As the parser does, this takes each `<` to end a declaration.
+    let declarations = text.split(|byte| *byte == b'<').filter(|part| part.starts_with(b"!ENTITY"));
+    let longest = declarations.fold(0, |longest: u64, declaration| {
+        longest.max(references(declaration).saturating_mul(longest).saturating_add(declaration.len() as u64))
+    });
+    check_expansion(text.len() as u64, longest.saturating_mul(references(&text)))?;
+    Ok(Box::new(Cursor::new(text)))
+}
+
+fn check_expansion(size: u64, expanded: u64) -> io::Result<()> {
+    let limit = most_expanded(size);
+    if expanded > limit {
+        return Err(io::Error::other(format!("the text expands to more than the limit of {limit} bytes")));
+    }
+    Ok(())
+}
+
+/// What a text's terms have added up to so far.
+#[derive(Default)]
+pub(super) struct Allowance(u64);
+
+impl Allowance {
+    /// Counts a statement from the first `size` bytes.
+    pub(super) fn spend(&mut self, quad: QuadRef<'_>, size: u64) -> io::Result<()> {
+        let length = |term| match term {
+            TermRef::NamedNode(node) => node.as_str().len(),
+            TermRef::BlankNode(node) => node.as_str().len(),
+            TermRef::Literal(literal) => literal.value().len() + literal.datatype().as_str().len(),
+        };
+        let graph = super::statements::graph_name(quad);
+        self.0 += terms(quad).into_iter().chain(graph).map(length).sum::<usize>() as u64;
+        check_expansion(size, self.0)
+    }
+}

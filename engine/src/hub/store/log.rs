@@ -1,0 +1,369 @@
+//! The log: runs of one stream's events and advances of its watermark, in the order of their arrival.
+
+use std::hash::Hasher;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use tripletide_model::{Event, Span, Term, Timestamp};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128_with_seed};
+
+use super::parcel::{pack, unpack};
+use super::streams::Stream;
+use super::{body, execute, select};
+use crate::Error;
+use crate::hub::ALL_TIME;
+use crate::watermark::END;
+
+/// The most events in one entry. Longer ones would compress better, but are packed on one thread.
+pub(crate) const LONGEST_ENTRY: usize = 512;
+const NAMES_TO_A_BLOCK: u64 = 500;
+// Bytes that UTF-8 never has.
+const LITERAL: u8 = 0xfd;
+const BLANK: u8 = 0xfe;
+const END_OF_TERM: u8 = 0xff;
+
+/// A point in one stream: after the entry at `position`, whose last event has `offset`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// Counts the entries of all streams.
+    pub position: u64,
+    /// Counts the events of this one.
+    pub offset: u64,
+}
+
+/// How the events of an entry move the watermark.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub time: Timestamp,
+    /// `None` if they do not.
+    pub lateness: Option<Span>,
+}
+
+impl Arrival {
+    /// A timestamp ahead of the wall clock counts only as far as the wall clock.
+    pub(crate) fn raise(self, watermark: Timestamp, event: &Event) -> Timestamp {
+        self.lateness.map_or(watermark, |lateness| watermark.max(event.time.min(self.time) - lateness))
+    }
+}
+
+pub(crate) struct Entry {
+    pub place: Place,
+    pub arrival: Arrival,
+    pub watermark_before: Timestamp,
+    pub watermark_after: Timestamp,
+    pub events: Vec<Arc<Event>>,
+}
+
+/// A new entry, as the evaluator is told of it.
+pub(crate) struct Appended {
+    pub stream: String,
+    /// The position of the stream's entry before this one.
+    pub previous: u64,
+    pub entry: Arc<Entry>,
+}
+
+/// Events on their way into the log. What can be is worked out before the transaction.
+#[derive(Clone, Default)]
+pub(crate) struct Run {
+    pub events: Vec<Arc<Event>>,
+    /// For each event that is stored only once, its digest.
+    pub digests: Vec<Option<u128>>,
+    /// The events, packed.
+    pub body: Option<Vec<u8>>,
+}
+
+/// Stands for an event's name and content, whatever the order of its triples and the labels of its blank nodes.
+pub(crate) fn digest(event: &Event, seed: u64, text: &mut Vec<u8>) -> u128 {
+    let mut labels = HashMap::default();
+    let mut hash = |terms: &[Term]| {
+        text.clear();
+        for term in terms {
+            if let Some(iri) = term.as_iri() {
+                text.extend_from_slice(iri.as_bytes());
+            } else if let Some(datatype) = term.datatype() {
+                let kind = term.as_string().and_then(|(_, language)| language).unwrap_or(datatype);
+                [term.lexical().as_bytes(), &[LITERAL], kind.as_bytes()]
+                    .iter()
+                    .for_each(|part| text.extend_from_slice(part));
+            } else {
+                let next = labels.len() as u32;
+                text.push(BLANK);
+                text.extend_from_slice(&labels.entry(term.clone()).or_insert(next).to_le_bytes());
+            }
+            text.push(END_OF_TERM);
+        }
+        xxh3_128_with_seed(text, seed)
+    };
+    let mut parts = Vec::with_capacity(event.triples.len() + 1);
+    parts.extend(event.triples.iter().map(|triple| hash(triple)));
+    parts.sort_unstable();
+    parts.dedup();
+    parts.push(hash(std::slice::from_ref(&event.name)));
+    text.clear();
+    parts.iter().for_each(|part| text.extend_from_slice(&part.to_le_bytes()));
+    xxh3_128_with_seed(text, seed)
+}
+
+/// Stands for some numbers, in their order.
+pub(crate) fn digest_all(parts: impl IntoIterator<Item = u128>) -> [u8; 16] {
+    let mut hasher = Xxh3::new();
+    parts.into_iter().for_each(|part| hasher.write(&part.to_le_bytes()));
+    hasher.digest128().to_le_bytes()
+}
+
+fn name_hash(name: &Term) -> [u8; 4] {
+    (xxh3_64(name.lexical().as_bytes()) as u32).to_le_bytes()
+}
+
+/// Adds the events of a run that the stream does not have, and then raises the watermark to
+/// `promised`. Gives the entry, unless there is nothing in it. The caller saves the stream.
+pub(crate) fn append(
+    db: &Connection,
+    stream: &mut Stream,
+    run: &Run,
+    arrival: Arrival,
+    promised: Timestamp,
+) -> Result<Option<Appended>, Error> {
+    let mut index = db.prepare_cached("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)")?;
+    let watermark_before = stream.watermark_at(arrival.time);
+    let (mut watermark, mut offset) = (watermark_before, stream.head.offset);
+    let mut events = Vec::with_capacity(run.events.len());
+    for (number, event) in run.events.iter().enumerate() {
+        let digest = run.digests.get(number).copied().flatten().unwrap_or(u128::from(offset));
+        if index.execute((
+            stream.id,
+            event.time.micros(),
+            (digest >> 64) as i64,
+            digest as i64,
+            offset + 1,
+        ))? == 1
+        {
+            offset += 1;
+            stream.late += u64::from(event.time < watermark);
+            watermark = arrival.raise(watermark, event);
+            events.push(Arc::clone(event));
+        }
+    }
+    if events.is_empty() && promised <= stream.watermark {
+        return Ok(None);
+    }
+    index_names(db, stream, &events)?;
+
+    let repacked;
+    let body = match &run.body {
+        _ if events.is_empty() => &[][..],
+        Some(body) if events.len() == run.events.len() => body,
+        _ => {
+            repacked = pack(&(), &events, [])?;
+            &repacked
+        }
+    };
+    let times = events.iter().map(|event| event.time);
+    let (earliest, latest, watermark_after) = (times.clone().min(), times.max(), watermark.max(promised));
+    let values = (
+        stream.id,
+        offset,
+        events.len(),
+        earliest.unwrap_or(END).micros(),
+        latest.map_or(i64::MIN, Timestamp::micros),
+        arrival.time.micros(),
+        arrival.lateness.map(Span::micros),
+        watermark_before.micros(),
+        watermark_after.micros(),
+        body,
+    );
+    execute(db, "INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+    let (previous, place) = (stream.head.position, Place { position: db.last_insert_rowid() as u64, offset });
+    (stream.head, stream.watermark, stream.latest) = (place, watermark_after, stream.latest.max(latest));
+    stream.bytes += weight(body.len() as u64, events.len() as u64);
+    if let Some(last) = events.last().filter(|_| arrival.lateness.is_some()) {
+        stream.fall_silent(last.time, arrival.time);
+    }
+    let entry = Arc::new(Entry { place, arrival, watermark_before, watermark_after, events });
+    Ok(Some(Appended { stream: stream.name.clone().unwrap_or_default(), previous, entry }))
+}
+
+/// About what an entry takes on disk, with its rows in the indexes.
+fn weight(body: u64, events: u64) -> u64 {
+    80 + body + 44 * events
+}
+
+fn index_names(db: &Connection, stream: &Stream, mut events: &[Arc<Event>]) -> Result<(), Error> {
+    let mut before = stream.head.offset;
+    while !events.is_empty() {
+        let room = (NAMES_TO_A_BLOCK - before % NAMES_TO_A_BLOCK) as usize;
+        let (now, later) = events.split_at(room.min(events.len()));
+        let hashes: Vec<u8> = now.iter().flat_map(|event| name_hash(&event.name)).collect();
+        let sql = "INSERT INTO names VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET hashes = CAST(hashes || excluded.hashes AS BLOB)";
+        execute(db, sql, (stream.id, before / NAMES_TO_A_BLOCK, hashes))?;
+        (before, events) = (before + now.len() as u64, later);
+    }
+    Ok(())
+}
+
+/// The columns are those of the table.
+fn read_entry(row: &rusqlite::Row<'_>) -> Result<Entry, Error> {
+    let time = |column| row.get(column).map(Timestamp::from_micros);
+    let body = body(row, 10)?;
+    Ok(Entry {
+        place: Place { position: row.get(0)?, offset: row.get(2)? },
+        arrival: Arrival { time: time(6)?, lateness: row.get::<_, Option<i64>>(7)?.map(Span::from_micros) },
+        watermark_before: time(8)?,
+        watermark_after: time(9)?,
+        events: if body.is_empty() { Vec::new() } else { unpack::<()>(body)?.events },
+    })
+}
+
+/// The next few entries after a place, up to a position.
+pub(crate) fn entries(db: &Connection, stream: &str, after: Place, until: u64) -> Result<Vec<Entry>, Error> {
+    let sql = "SELECT * FROM log
+        WHERE stream = (SELECT id FROM streams WHERE name = ?) AND (last_offset, position) > (?, ?)
+        ORDER BY last_offset, position LIMIT 256";
+    let mut events = 0;
+    select(db, sql, (stream, after.offset, after.position), |row| {
+        let entry = (events < 4 * LONGEST_ENTRY && row.get::<_, u64>(0)? <= until)
+            .then(|| read_entry(row))
+            .transpose()?;
+        Ok(entry.inspect(|entry| events += entry.events.len()))
+    })
+}
+
+/// Events, each with its offset.
+pub(crate) type Page = Vec<(u64, Arc<Event>)>;
+
+/// The first few events that have one of the `offsets` and one of the `times`, and the offset up to
+/// which there are no others.
+pub(crate) fn events(
+    db: &Connection,
+    stream: &Stream,
+    offsets: RangeInclusive<u64>,
+    times: &RangeInclusive<Timestamp>,
+) -> Result<(Page, u64), Error> {
+    let sql = "SELECT * FROM log WHERE stream = ? AND last_offset >= ? ORDER BY last_offset, position";
+    let (mut found, mut reached) = (Vec::new(), offsets.start() - 1);
+    select(db, sql, (stream.id, offsets.start()), |row| {
+        let (earliest, latest): (i64, i64) = (row.get(4)?, row.get(5)?);
+        if earliest <= times.end().micros() && times.start().micros() <= latest {
+            let Entry { place, events, .. } = read_entry(row)?;
+            let numbered = (place.offset + 1 - events.len() as u64..).zip(events);
+            found.extend(
+                numbered.filter(|(offset, event)| offsets.contains(offset) && times.contains(&event.time)),
+            );
+        }
+        reached = row.get::<_, u64>(2)?.min(*offsets.end());
+        Ok((found.len() < 256 && reached < *offsets.end()).then_some(()))
+    })?;
+    Ok((found, reached))
+}
+
+/// The offsets of the first and the last event that have one of the `times`.
+pub(crate) fn offsets(
+    db: &Connection,
+    stream: &Stream,
+    times: &RangeInclusive<Timestamp>,
+) -> Result<Option<(u64, u64)>, Error> {
+    let sql = "SELECT min(offset), max(offset) FROM events WHERE stream = ? AND time BETWEEN ? AND ?";
+    let values = (stream.id, times.start().micros(), times.end().micros());
+    Ok(select(db, sql, values, |row| Ok(row.get::<_, Option<u64>>(0)?.zip(row.get(1)?)))?.pop())
+}
+
+/// The place just before the entry that has the event with this offset.
+pub(crate) fn place_before(db: &Connection, stream: &Stream, offset: u64) -> Result<Option<Place>, Error> {
+    let sql = "SELECT position - 1, last_offset - count FROM log WHERE stream = ? AND last_offset >= ?
+        ORDER BY last_offset, position LIMIT 1";
+    Ok(select(db, sql, (stream.id, offset), |row| {
+        Ok(Some(Place { position: row.get(0)?, offset: row.get(1)? }))
+    })?
+    .pop())
+}
+
+/// The position of the last entry that there has been, in any stream.
+pub(crate) fn end(db: &Connection) -> Result<u64, Error> {
+    let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'log'";
+    Ok(select(db, sql, [], |row| Ok(Some(row.get(0)?)))?.pop().unwrap_or(0))
+}
+
+/// The latest event with this name, and its offset.
+pub(crate) fn named(
+    db: &Connection,
+    stream: &Stream,
+    name: &Term,
+) -> Result<Option<(u64, Arc<Event>)>, Error> {
+    let (wanted, mut found) = (name_hash(name), None);
+    select(db, "SELECT block, hashes FROM names WHERE stream = ? ORDER BY block DESC", [stream.id], |row| {
+        let before = row.get::<_, u64>(0)? * NAMES_TO_A_BLOCK;
+        let hashes = body(row, 1)?.as_chunks::<4>().0.iter().enumerate().rev();
+        for offset in
+            hashes.filter(|(_, hash)| **hash == wanted).map(|(number, _)| before + number as u64 + 1)
+        {
+            let (events, _) = events(db, stream, offset..=offset, &ALL_TIME)?;
+            found = events.into_iter().find(|(_, event)| event.name == *name);
+            if found.is_some() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(()))
+    })?;
+    Ok(found)
+}
+
+/// What retention goes by.
+pub(crate) struct Old {
+    pub place: Place,
+    pub arrived: Timestamp,
+    pub bytes: u64,
+}
+
+/// Some of the oldest entries, for as long as they are `expired`.
+pub(crate) fn oldest(
+    db: &Connection,
+    stream: &Stream,
+    mut is_expired: impl FnMut(&Old) -> bool,
+) -> Result<Vec<Old>, Error> {
+    let sql = "SELECT position, last_offset, arrived, length(body), count FROM log
+        WHERE stream = ? ORDER BY last_offset, position LIMIT 4096";
+    select(db, sql, [stream.id], |row| {
+        let old = Old {
+            place: Place { position: row.get(0)?, offset: row.get(1)? },
+            arrived: Timestamp::from_micros(row.get(2)?),
+            bytes: weight(row.get(3)?, row.get(4)?),
+        };
+        let is_in_reach = old.place.offset <= stream.removed + 16 * LONGEST_ENTRY as u64;
+        Ok((is_in_reach && is_expired(&old)).then_some(old))
+    })
+}
+
+/// Removes the oldest entries. The caller saves the stream.
+pub(crate) fn remove(db: &Connection, stream: &mut Stream, entries: &[Old], seed: u64) -> Result<(), Error> {
+    let mut text = Vec::new();
+    for Old { place, bytes, .. } in entries {
+        let sql = "SELECT * FROM log WHERE position = ?";
+        let entry = select(db, sql, [place.position], |row| read_entry(row).map(Some))?.pop();
+        for (event, offset) in entry.iter().flat_map(|entry| &entry.events).zip(stream.removed..) {
+            let sql =
+                "DELETE FROM events WHERE (stream, time, digest_high, digest_low, offset) = (?, ?, ?, ?, ?)";
+            let delete = |digest: u128| {
+                execute(
+                    db,
+                    sql,
+                    (stream.id, event.time.micros(), (digest >> 64) as i64, digest as i64, offset + 1),
+                )
+            };
+            if delete(digest(event, seed, &mut text))? == 0 {
+                delete(offset.into())?;
+            }
+        }
+        execute(db, "DELETE FROM log WHERE position = ?", [place.position])?;
+        (stream.removed, stream.bytes) = (place.offset, stream.bytes.saturating_sub(*bytes));
+    }
+    execute(
+        db,
+        "DELETE FROM names WHERE stream = ? AND block < ?",
+        (stream.id, stream.removed / NAMES_TO_A_BLOCK),
+    )?;
+    execute(db, "DELETE FROM requests WHERE stream = ? AND offset <= ?", (stream.id, stream.removed))
+        .map(drop)
+}

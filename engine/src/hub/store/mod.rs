@@ -1,0 +1,271 @@
+//! The data directory: one SQLite database, which one process has open.
+
+pub(super) mod knowledge;
+pub(super) mod log;
+pub(super) mod parcel;
+pub(super) mod queries;
+pub(super) mod streams;
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+use crate::service::lock;
+
+/// The version of the stored format that this release writes.
+pub const FORMAT_VERSION: u32 = 1;
+const DATABASE: &str = "tripletide.db";
+const APPLICATION_ID: u32 = u32::from_be_bytes(*b"TTid");
+/// Events and data are refused with less room than this, so that reports and deletions still fit.
+const RESERVE: u64 = 64 << 20;
+const IDLE_READERS: usize = 8;
+/// Free pages up to this number are kept for reuse.
+const SPARE_PAGES: u64 = 4096;
+
+/// What a transaction must survive once it has returned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Survives {
+    /// A loss of power.
+    Anything,
+    /// The death of the process. It is on the disk once any later transaction is.
+    Crash,
+}
+
+pub(super) struct Store {
+    directory: PathBuf,
+    readers: Mutex<Vec<Connection>>,
+    /// `None` once it is closed.
+    writer: Mutex<Option<(Connection, Survives)>>,
+    claim: File,
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::DiskFull,
+            _ => Self::Storage(format!("the data directory cannot be used: {error}")),
+        }
+    }
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::Storage(format!("the stored data is damaged: {cause}"))
+}
+
+fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::Storage(format!("{}: {cause}", path.display()))
+}
+
+/// Makes a directory that only this user can read, and keeps other processes out of it.
+fn claim(directory: &Path) -> Result<File, Error> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    let created =
+        builder.recursive(true).create(directory).and_then(|()| File::create(directory.join("lock")));
+    let file = created.map_err(|error| unusable(directory, error))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => {
+            Err(unusable(directory, "another process is using this data directory"))
+        }
+        Err(TryLockError::Error(error)) => Err(unusable(directory, error)),
+    }
+}
+
+/// Says whether the database has been set up, and refuses one that is not ours to read.
+fn check_format(db: &Connection, path: &Path) -> Result<bool, Error> {
+    let number = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0));
+    let number = |pragma| number(pragma).map_err(|error| unusable(path, error));
+    match (number("application_id")?, number("user_version")?) {
+        (0, 0) if db.query_one("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? => Ok(false),
+        (APPLICATION_ID, FORMAT_VERSION) => Ok(true),
+        (APPLICATION_ID, version) => Err(unusable(
+            path,
+            format!(
+                "this has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade Tripletide"
+            ),
+        )),
+        _ => Err(unusable(path, "this is not a Tripletide database")),
+    }
+}
+
+impl Store {
+    pub(super) fn open(directory: &Path) -> Result<Self, Error> {
+        let (claimed, path) = (claim(directory)?, directory.join(DATABASE));
+        let db = Connection::open(&path).map_err(|error| unusable(&path, error))?;
+        let is_set_up = check_format(&db, &path)?;
+        db.set_prepared_statement_cache_capacity(64);
+        db.execute_batch(
+            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+             PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8192",
+        )?;
+        if !is_set_up {
+            db.execute_batch(&format!(
+                "BEGIN; {} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT",
+                include_str!("schema.sql")
+            ))?;
+        }
+        let writer = Mutex::new(Some((db, Survives::Anything)));
+        Ok(Self { directory: directory.into(), readers: Mutex::default(), writer, claim: claimed })
+    }
+
+    /// Runs a transaction.
+    pub(super) fn write<T>(
+        &self,
+        survives: Survives,
+        work: impl FnOnce(&Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.write_then(survives, work, |value| value)
+    }
+
+    /// Runs a transaction and, if it commits, runs `then` before any other transaction starts.
+    pub(super) fn write_then<T, U>(
+        &self,
+        survives: Survives,
+        work: impl FnOnce(&Connection) -> Result<T, Error>,
+        then: impl FnOnce(T) -> U,
+    ) -> Result<U, Error> {
+        let mut writer = lock(&self.writer);
+        let (db, mode) = writer.as_mut().ok_or(Error::Stopped)?;
+        if *mode != survives {
+            db.pragma_update(
+                None,
+                "synchronous",
+                if survives == Survives::Anything { "FULL" } else { "NORMAL" },
+            )?;
+            *mode = survives;
+        }
+        let transaction = db.transaction()?;
+        let value = work(&transaction)?;
+        transaction.commit()?;
+        Ok(then(value))
+    }
+
+    /// Reads what has been committed, as of one moment, while writing goes on.
+    pub(super) fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+        let idle = lock(&self.readers).pop();
+        let mut db = idle.map_or_else(|| self.connect(), Ok)?;
+        let value = work(&*db.transaction()?);
+        let mut readers = lock(&self.readers);
+        if readers.len() < IDLE_READERS {
+            readers.push(db);
+        }
+        value
+    }
+
+    fn connect(&self) -> Result<Connection, Error> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        Ok(Connection::open_with_flags(self.directory.join(DATABASE), flags)?)
+    }
+
+    /// Refuses to go on unless the disk has room for `bytes` and the reserve.
+    pub(super) fn check_room(&self, bytes: usize) -> Result<(), Error> {
+        let disk = fs4::statvfs(&self.directory).map_err(|error| unusable(&self.directory, error))?;
+        // What is written goes first to the write-ahead log, and then to the database.
+        let needed = RESERVE.min(disk.total_space() / 3) + 2 * bytes as u64;
+        if disk.available_space() < needed { Err(Error::DiskFull) } else { Ok(()) }
+    }
+
+    /// Gives some free pages back to the file system, and says whether there are more to give.
+    pub(super) fn shrink(&self) -> Result<bool, Error> {
+        let spare = if self.check_room(0).is_ok() { SPARE_PAGES } else { 0 };
+        let writer = lock(&self.writer);
+        let (db, _) = writer.as_ref().ok_or(Error::Stopped)?;
+        let free: u64 = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
+        if free > spare {
+            db.pragma(None, "incremental_vacuum", 256, |_| Ok(()))?;
+            db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
+        }
+        Ok(free > spare + 256)
+    }
+
+    /// Folds the write-ahead log into the database, and lets another process have the directory.
+    pub(super) fn close(&self) {
+        lock(&self.readers).clear();
+        lock(&self.writer).take();
+        let _ = self.claim.unlock();
+    }
+
+    pub(super) fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Copies the database, as of one moment, to a file that is new or empty.
+    pub(super) fn back_up(&self, file: &Path) -> Result<(), Error> {
+        copy(&self.connect()?, file)
+    }
+
+    pub(super) fn restore(backup: &Path, directory: &Path) -> Result<(), Error> {
+        let source = Connection::open_with_flags(backup, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        let source = source.map_err(|error| unusable(backup, error))?;
+        if !check_format(&source, backup)? {
+            return Err(unusable(backup, "this is not a Tripletide backup"));
+        }
+        let verdict = source.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0));
+        if !verdict.is_ok_and(|verdict| verdict == "ok") {
+            return Err(unusable(backup, "this backup is damaged or incomplete"));
+        }
+        let (_claimed, path, partial) =
+            (claim(directory)?, directory.join(DATABASE), directory.join("restoring"));
+        if path.exists() {
+            return Err(unusable(directory, "this data directory has data already; restore into a new one"));
+        }
+        File::create(&partial)?;
+        copy(&source, &partial)?;
+        Ok(fs::rename(partial, path)?)
+    }
+}
+
+fn copy(db: &Connection, file: &Path) -> Result<(), Error> {
+    db.execute("VACUUM INTO ?", [std::path::absolute(file)?.to_string_lossy()])?;
+    Ok(File::options().append(true).open(file)?.sync_all()?)
+}
+
+pub(super) fn fact<T: FromSql>(db: &Connection, name: &str) -> Result<Option<T>, Error> {
+    let found =
+        db.query_one("SELECT value FROM facts WHERE name = ?", [name], |row| row.get::<_, Option<T>>(0));
+    Ok(found.optional()?.flatten())
+}
+
+pub(super) fn set_fact(db: &Connection, name: &str, value: impl ToSql) -> Result<(), Error> {
+    Ok(db.execute("REPLACE INTO facts VALUES (?, ?)", (name, value)).map(drop)?)
+}
+
+fn to_json(value: &impl Serialize) -> Result<String, Error> {
+    serde_json::to_string(value).map_err(damaged)
+}
+
+fn from_json<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> Result<T, Error> {
+    serde_json::from_str(row.get_ref(column)?.as_str().map_err(damaged)?).map_err(damaged)
+}
+
+/// Runs a statement that is run often, and gives the number of rows that it changed.
+fn execute(db: &Connection, sql: &str, parameters: impl rusqlite::Params) -> Result<usize, Error> {
+    Ok(db.prepare_cached(sql)?.execute(parameters)?)
+}
+
+/// Reads rows until there are no more, or `read` gives `None`.
+fn select<T>(
+    db: &Connection,
+    sql: &str,
+    parameters: impl rusqlite::Params,
+    mut read: impl FnMut(&rusqlite::Row<'_>) -> Result<Option<T>, Error>,
+) -> Result<Vec<T>, Error> {
+    let mut statement = db.prepare_cached(sql)?;
+    let (mut rows, mut values) = (statement.query(parameters)?, Vec::new());
+    while let Some(value) = rows.next()?.map(&mut read).transpose()?.flatten() {
+        values.push(value);
+    }
+    Ok(values)
+}
+
+fn body<'a>(row: &'a rusqlite::Row<'_>, column: usize) -> Result<&'a [u8], Error> {
+    row.get_ref(column)?.as_blob().map_err(damaged)
+}
