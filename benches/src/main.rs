@@ -6,6 +6,7 @@ mod library;
 mod parse;
 mod reevaluate;
 mod server;
+mod space;
 mod streams;
 mod trial;
 
@@ -47,6 +48,8 @@ enum Command {
         #[arg(long, default_value = "")]
         only: String,
     },
+    /// Taking tasks from a container, against running the selector again, and writing among waiters
+    Space,
     /// Expiration times, against differential's retractions and recomputing
     Expiration {
         /// Where to write the plot
@@ -71,6 +74,7 @@ fn main() -> Result<()> {
         Command::Pruning(settings) => streams::pruning(&settings),
         Command::Library { events } => library::run(events),
         Command::Server { aspect, events, only } => server::run(aspect, events, &only),
+        Command::Space => space::run(),
         Command::Expiration { plot } => expiration::run(plot.as_deref()),
         Command::Closure { suites } => closure::run(&suites),
         Command::Trial { description } => trial::serve(&description),

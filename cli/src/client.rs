@@ -21,13 +21,13 @@ const PATIENCE: Duration = Duration::from_secs(600);
 #[derive(clap::Args)]
 pub(crate) struct ServerFlags {
     /// The server
-    #[arg(long, value_name = "URL", env = "TRIPLETIDE_SERVER", default_value = "http://127.0.0.1:7878", value_parser = url)]
+    #[arg(long, value_name = "URL", global = true, env = "TRIPLETIDE_SERVER", default_value = "http://127.0.0.1:7878", value_parser = url)]
     server: Url,
     /// A bearer token. Other users of this machine can see a flag, but not the variable
-    #[arg(long, env = "TRIPLETIDE_TOKEN", hide_env_values = true)]
+    #[arg(long, global = true, env = "TRIPLETIDE_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// A certificate to trust, in PEM, in place of the system's
-    #[arg(long, value_name = "FILE", env = "TRIPLETIDE_CA")]
+    #[arg(long, value_name = "FILE", global = true, env = "TRIPLETIDE_CA")]
     ca: Option<PathBuf>,
 }
 
@@ -88,44 +88,52 @@ impl Client {
         self.request(Method::GET, path)
     }
 
+    /// The error has the reason, and whether it may pass.
+    fn try_send(&self, request: RequestBuilder) -> Result<Response, (String, bool)> {
+        let response = request.send().map_err(|error| {
+            let is_known = self.has_been_reached.load(Ordering::Relaxed);
+            let advice = if is_known || !error.is_connect() {
+                ""
+            } else {
+                "; start `tripletide serve`, or name another with --server"
+            };
+            (
+                format!(
+                    "cannot reach {}: {}{advice}",
+                    self.server.origin().ascii_serialization(),
+                    describe(error)
+                ),
+                is_known,
+            )
+        })?;
+        self.has_been_reached.store(true, Ordering::Relaxed);
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let detail = response
+            .json()
+            .map_or_else(|_| format!("the server answered {status}"), |Problem { detail }| detail);
+        Err((
+            detail,
+            [StatusCode::TOO_MANY_REQUESTS, StatusCode::BAD_GATEWAY, StatusCode::SERVICE_UNAVAILABLE]
+                .contains(&status),
+        ))
+    }
+
+    pub(crate) fn send_once(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        self.try_send(request).map_err(|(cause, _)| Failure::Server(cause))
+    }
+
     /// Sends a request that it is safe to repeat, until the server has taken or refused it.
     pub(crate) fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Failure> {
         let (start, mut backoff) = (Instant::now(), FIRST_BACKOFF);
         loop {
-            let cause = match request().send() {
-                Ok(response) => {
-                    self.has_been_reached.store(true, Ordering::Relaxed);
-                    let status = response.status();
-                    if status.is_success() {
-                        return Ok(response);
-                    }
-                    let detail = response.json().map_or_else(
-                        |_| format!("the server answered {status}"),
-                        |Problem { detail }| detail,
-                    );
-                    if ![
-                        StatusCode::TOO_MANY_REQUESTS,
-                        StatusCode::BAD_GATEWAY,
-                        StatusCode::SERVICE_UNAVAILABLE,
-                    ]
-                    .contains(&status)
-                    {
-                        return Err(Failure::Server(detail));
-                    }
-                    detail
-                }
-                Err(error) => format!(
-                    "cannot reach {}: {}",
-                    self.server.origin().ascii_serialization(),
-                    describe(error)
-                ),
+            let (cause, may_pass) = match self.try_send(request()) {
+                Ok(response) => return Ok(response),
+                Err(failure) => failure,
             };
-            if !self.has_been_reached.load(Ordering::Relaxed) {
-                return Err(Failure::Server(format!(
-                    "{cause}; start `tripletide serve`, or name another with --server"
-                )));
-            }
-            if start.elapsed() > PATIENCE {
+            if !may_pass || start.elapsed() > PATIENCE {
                 return Err(Failure::Server(cause));
             }
             if backoff == FIRST_BACKOFF {
@@ -140,7 +148,11 @@ impl Client {
         &self,
         request: impl Fn() -> RequestBuilder,
     ) -> Result<T, Failure> {
-        self.send(request)?.json().map_err(|error| {
+        Self::read(self.send(request)?)
+    }
+
+    pub(crate) fn read<T: serde::de::DeserializeOwned>(response: Response) -> Result<T, Failure> {
+        response.json().map_err(|error| {
             Failure::Server(format!("the server's answer is not understood: {}", describe(error)))
         })
     }

@@ -12,6 +12,8 @@ pub(crate) enum Failure {
     Input(Error),
     /// The server has refused, or cannot be reached.
     Server(String),
+    /// No entry matched in the time given.
+    NoMatch,
     /// The command line is at fault.
     Usage(String),
 }
@@ -30,6 +32,7 @@ impl Failure {
                 return ExitCode::SUCCESS;
             }
             Self::Input(error) => (error.to_string(), 1),
+            Self::NoMatch => return ExitCode::from(3),
             Self::Server(message) => (message, 1),
             Self::Usage(message) => (message, 2),
         };

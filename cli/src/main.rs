@@ -12,6 +12,7 @@ mod query;
 mod record;
 mod run;
 mod serve;
+mod space;
 mod subscribe;
 mod why;
 
@@ -56,6 +57,11 @@ enum Command {
     /// Send recorded events to a server at their own pace
     #[command(after_help = "Example:\n  tripletide replay alarms monday.nq --speed 10 --now")]
     Replay(publish::ReplayArguments),
+    /// Write entries to a server's containers, and wait for entries that match
+    #[command(
+        after_help = "Example:\n  tripletide space take tasks --selector hardest.rq --context agent.ttl --wait 30s"
+    )]
+    Space(Box<space::Arguments>),
     /// Copy a running server's data to a file
     #[command(after_help = "Example:\n  tripletide backup monday.backup")]
     Backup(serve::BackupArguments),
@@ -94,6 +100,7 @@ fn main() -> ExitCode {
         Command::Subscribe(arguments) => subscribe::run(arguments),
         Command::Record(arguments) => record::run(arguments),
         Command::Replay(arguments) => publish::replay(arguments),
+        Command::Space(arguments) => space::run(*arguments),
         Command::Backup(arguments) => serve::backup(arguments),
         Command::Restore(arguments) => serve::restore(arguments),
         Command::Token => serve::token(),

@@ -203,7 +203,7 @@ pub(crate) fn check_event(event: &Event) -> Result<(), Error> {
     check_triples(&event.triples)
 }
 
-fn check_triples<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result<(), Error> {
+pub(crate) fn check_triples<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result<(), Error> {
     let illegal = triples.into_iter().find(|triple| !is_legal(triple.each_ref()));
     illegal
         .map_or(Ok(()), |triple| Err(Error::Invalid(format!("`{}` is not an RDF triple", show(triple, &[])))))

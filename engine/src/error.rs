@@ -47,6 +47,14 @@ pub enum Error {
         /// The first `seq` or offset that is still there.
         first: u64,
     },
+    /// An entry and a container's ontology cannot both be true.
+    #[error("{what}, {}", contradiction.explain())]
+    Inconsistent {
+        /// What contradicts what.
+        what: String,
+        /// The facts and the axioms.
+        contradiction: Box<crate::Contradiction>,
+    },
     /// A registered query has stopped for good.
     #[error("the query has stopped: {0}")]
     QueryStopped(String),

@@ -30,6 +30,8 @@ mod workers;
 
 pub use engine::{Engine, EngineOptions, Pushed};
 pub use error::Error;
+#[doc(inline)]
+pub use hub::space;
 pub use knowledge::{Change, Knowledge, Part};
 pub use measure::Measurement;
 pub use names::Names;

@@ -48,6 +48,13 @@ impl Contradiction {
         facts.dedup();
         Self { time, rule: rule.name.to_string(), facts, axioms: rule.axioms.clone() }
     }
+
+    /// The rule, and then the facts and the axioms on a line each.
+    pub(crate) fn explain(&self) -> String {
+        let facts = self.facts.iter().map(|fact| format!("\n  fact:  {}", show(fact, &[])));
+        let axioms = self.axioms.iter().map(|axiom| format!("\n  axiom: {}", show(axiom, &[])));
+        format!("by rule {}{}", self.rule, facts.chain(axioms).collect::<String>())
+    }
 }
 
 /// A triple in Turtle, without its dot.
@@ -58,11 +65,9 @@ pub(crate) fn show(triple: &Triple, prefixes: &[(String, String)]) -> String {
 impl fmt::Display for Contradiction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.time {
-            Some(time) => write!(f, "contradiction at {time}, by rule {}", self.rule)?,
-            None => write!(f, "contradiction in the static data, by rule {}", self.rule)?,
+            Some(time) => write!(f, "contradiction at {time}, {}", self.explain()),
+            None => write!(f, "contradiction in the static data, {}", self.explain()),
         }
-        self.facts.iter().try_for_each(|fact| write!(f, "\n  fact:  {}", show(fact, &[])))?;
-        self.axioms.iter().try_for_each(|axiom| write!(f, "\n  axiom: {}", show(axiom, &[])))
     }
 }
 

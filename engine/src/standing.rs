@@ -158,7 +158,7 @@ impl Standing {
         notices: &mut Vec<Notice>,
     ) -> Result<Report, Error> {
         let entering = events.into_iter().map(|event| (event, Expiration::NEVER)).collect();
-        let window = WindowChange { horizon: Expiration(i64::MIN), entering };
+        let window = WindowChange { horizon: Expiration(i64::MIN), entering, leaving: Vec::new() };
         let windows = [window].into_iter().take(self.query.windows().len()).collect();
         self.evaluate_alone(Close { time, windows, stored: Vec::new() }, workers, notices)
     }

@@ -77,6 +77,9 @@ thread_local! {
 }
 
 impl Budget {
+    /// No limit at all.
+    pub const UNLIMITED: Self = Self { rows: u64::MAX, time: Duration::MAX };
+
     /// Does the work of a query that holds `held` rows already, unless that overruns the budget.
     pub fn meter<T>(self, held: i64, work: impl FnOnce() -> T) -> Result<(T, Usage), Overrun> {
         METER.with(|meter| {

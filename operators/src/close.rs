@@ -26,6 +26,9 @@ pub struct WindowChange {
     pub horizon: Expiration,
     /// The events that enter, each with its expiration.
     pub entering: Vec<(Arc<Event>, Expiration)>,
+    /// Events that entered earlier, were never to expire, and leave all the same. That needs a window
+    /// without reasoning.
+    pub leaving: Vec<Arc<Event>>,
 }
 
 /// A triple that the static data gains or loses.

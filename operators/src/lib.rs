@@ -5,6 +5,7 @@
 //! whose cost follows the change. Other joins and negation are differential's.
 
 mod aggregate;
+mod band;
 mod budget;
 mod close;
 mod delay;

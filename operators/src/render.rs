@@ -17,6 +17,7 @@ use tripletide_model::{Row, Term, Timestamp};
 use tripletide_queries::plan::{Activity, NodeId, Operator, Plan, Step, Var};
 
 use crate::aggregate::{Aggregation, GROUPS};
+use crate::band::{Band, RIGHT};
 use crate::delay::Delay;
 use crate::distinct::Distinct;
 use crate::frame::Layout;
@@ -225,6 +226,14 @@ impl<'scope> Renderer<'_, 'scope> {
                 let places = within(&[&key[..], &ours, &theirs].concat());
                 join(self.keyed(*left, key, &ours), self.keyed(*right, key, &theirs), places)
             }
+            Operator::Band { left, right, values, comparison } => {
+                let [ours, theirs] = [(left, values[0]), (right, values[1])]
+                    .map(|(side, value)| [vec![value], self.others(*side, &[value], columns)].concat());
+                let route = self.share.index as u32;
+                let left = self.read(*left, &ours, move |row| Message { port: 0, route, row });
+                let logic = Band::new(*comparison, within(&[&ours[..], &theirs].concat()));
+                operate("Band", vec![left, self.broadcast(*right, &theirs, RIGHT)], Box::new(logic))
+            }
             Operator::Antijoin { left, right, key } => {
                 let ours = self.others(*left, key, columns);
                 let places = within(&[&key[..], &ours].concat());
@@ -256,15 +265,7 @@ impl<'scope> Renderer<'_, 'scope> {
             }
             Operator::Reach { edges, starts, key, from, to } => {
                 let layout = [&key[..], &[*from, *to]].concat();
-                let peers = self.share.peers as u32;
-                let edges = self.read(*edges, &layout, |row| row);
-                let edges = edges.flat_map(move |row| {
-                    (0..peers).zip(std::iter::repeat_n(row, peers as usize)).map(|(route, row)| Message {
-                        port: 0,
-                        route,
-                        row,
-                    })
-                });
+                let edges = self.broadcast(*edges, &layout, 0);
                 let starts = self.messages(*starts, &layout[..=key.len()], STARTS, key.len() + 1);
                 operate("Reach", vec![edges, starts], Box::new(Reach::new(key.len(), positions(&layout))))
             }
@@ -339,6 +340,14 @@ impl<'scope> Renderer<'_, 'scope> {
         key_width: usize,
     ) -> Collection<'scope, Message> {
         self.read(id, layout, move |row| Message { port, route: route(&row[..key_width]), row })
+    }
+
+    /// A node's rows, for every worker.
+    fn broadcast(&self, id: NodeId, layout: &[Var], port: u32) -> Collection<'scope, Message> {
+        let peers = self.share.peers;
+        self.read(id, layout, |row| row).flat_map(move |row| {
+            (0..).zip(std::iter::repeat_n(row, peers)).map(move |(route, row)| Message { port, route, row })
+        })
     }
 
     /// The columns of a join's side that are wanted and not in the key.

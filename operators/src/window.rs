@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use tripletide_model::{Agenda, Event, Expiration, Term, Timestamp, Triple, is_legal};
+use tripletide_model::{Agenda, Event, Expiration, Term, Timestamp, is_legal};
 use tripletide_queries::plan::Plan;
 
 use crate::frame::UNBOUND;
 use crate::matcher::{ArmOf, Matcher, Matches, Origin};
-use crate::reason::{Delta, Derivation, FactChange, Programs, Reasoner, ReasoningError, Share};
+use crate::reason::{Derivation, FactChange, Programs, Reasoner, ReasoningError, Share};
 use crate::sources::{Mode, Source, lists_events};
 use crate::{Close, Stored};
 
@@ -103,17 +103,7 @@ fn match_fact(
 
 /// An event with the facts that follow from it alone.
 fn enrich(reasoner: &mut Reasoner, event: &Event) -> Result<Arc<Event>, ReasoningError> {
-    let mut triples: Vec<Triple> = event.triples.clone();
-    let assert = |reasoner: &mut Reasoner| reasoner.assert(&event.triples, Expiration(0));
-    assert(reasoner);
-    let mut derived = Delta::default();
-    reasoner.settle(assert, |change| match (change.before, change.after) {
-        (None, Some(_)) => derived.gain(&change.fact.map(Term::clone)),
-        (Some(_), None) => derived.lose(&change.fact.map(Term::clone)),
-        _ => {}
-    })?;
-    triples.extend(derived.gained.triples().map(|fact| fact.map(Term::clone)));
-    reasoner.reset();
+    let triples = [event.triples.clone(), reasoner.consequences(&event.triples)?].concat();
     Ok(Arc::new(Event { name: event.name.clone(), time: event.time, triples }))
 }
 
@@ -126,6 +116,9 @@ impl Feed for WindowFeed {
 
         let mut horizon = None;
         for (window, events) in windows.iter_mut() {
+            for event in close.windows[*window].leaving.iter().filter(|_| share.index == 0) {
+                match_event(asserted, event, -1, matches);
+            }
             let due = &close.windows[*window].horizon;
             while let Some((expiration, (event, is_own))) = events.pop_due(due) {
                 horizon = horizon.max(Some(reasoner_expiration(mode, &event, expiration)));

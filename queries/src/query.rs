@@ -107,6 +107,17 @@ impl QueryParser {
         Query::new(self.read(&source, prologue).map_err(|problem| problem.within(&source))?)
     }
 
+    /// Reads a semantic selector: a `SELECT` of `?entry` that is matched against each entry alone.
+    /// Its plan is for many contexts, which are its [instances](Query::with_parameters).
+    pub fn parse_selector(&self, text: &str) -> Result<Query, QueryError> {
+        let (parser, (source, prologue)) = (self.clone().with_stream("entries", None), self.open(text)?);
+        let parsed = parser.read(&source, prologue).map_err(|problem| problem.within(&source))?;
+        if parsed.declarations.dialect != Dialect::Sparql {
+            return Err(Problem::new(parsed.locate("FROM"), "a selector is plain SPARQL").within(&source));
+        }
+        Query::new(Parsed { is_selector: true, has_instances: true, ..parsed })
+    }
+
     /// Reads rules: a series of `CONSTRUCT` queries, or N3 implications.
     pub fn parse_rules(&self, text: &str) -> Result<Vec<Rule>, QueryError> {
         let (source, prologue) = self.open(text)?;
@@ -169,7 +180,17 @@ impl QueryParser {
         }
         declarations.name.get_or_insert_with(|| self.name.clone());
         let functions = self.functions.clone();
-        Ok(Parsed { source: Arc::clone(source), prologue, declarations, algebra, template, functions, size })
+        Ok(Parsed {
+            source: Arc::clone(source),
+            prologue,
+            declarations,
+            algebra,
+            template,
+            functions,
+            size,
+            is_selector: false,
+            has_instances: false,
+        })
     }
 }
 
@@ -192,7 +213,7 @@ fn select_in_written_order(pattern: &mut GraphPattern, tokens: &[Token<'_>]) {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Parsed {
     pub source: Arc<Source>,
     pub prologue: Prologue,
@@ -202,6 +223,10 @@ pub(crate) struct Parsed {
     pub functions: Functions,
     /// A bound on the depth of `algebra`.
     pub size: usize,
+    /// Whether it picks entries of a container, which are its one window.
+    pub is_selector: bool,
+    /// Whether it stands for many queries of one shape.
+    pub has_instances: bool,
 }
 
 impl Parsed {
@@ -220,7 +245,7 @@ impl Parsed {
 /// A query that is known to be valid. Cloning it is cheap.
 #[derive(Clone, Debug)]
 pub struct Query {
-    parsed: Arc<Parsed>,
+    pub(crate) parsed: Arc<Parsed>,
     heading: Arc<Heading>,
     reads_equalities: bool,
     named_graphs: Vec<Option<Term>>,
@@ -264,6 +289,11 @@ impl Query {
     /// Whether it is plain SPARQL, which declares no windows of its own.
     pub fn is_plain(&self) -> bool {
         self.parsed.declarations.dialect == Dialect::Sparql
+    }
+
+    /// Whether it has an `ORDER BY`.
+    pub fn is_ordered(&self) -> bool {
+        matches!(&self.parsed.algebra, spargebra::Query::Select { pattern, .. } if lower::is_ordered(pattern))
     }
 
     /// Which rows its reports hold.

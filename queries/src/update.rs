@@ -123,6 +123,8 @@ impl QueryParser {
                     template: Vec::new(),
                     functions: self.functions.clone(),
                     size,
+                    is_selector: false,
+                    has_instances: false,
                 })?);
             }
             GraphUpdateOperation::Load { .. } => return Ok(None),

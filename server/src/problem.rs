@@ -37,9 +37,9 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match &error {
             Error::Data(_) | Error::Query(_) | Error::Invalid(_) => StatusCode::BAD_REQUEST,
-            Error::Reasoning(_) | Error::Overrun(Overrun::Rows(_) | Overrun::Time(_)) => {
-                StatusCode::UNPROCESSABLE_ENTITY
-            }
+            Error::Reasoning(_)
+            | Error::Inconsistent { .. }
+            | Error::Overrun(Overrun::Rows(_) | Overrun::Time(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::Conflict(_) | Error::QueryStopped(_) => StatusCode::CONFLICT,

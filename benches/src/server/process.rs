@@ -16,6 +16,14 @@ pub(crate) fn program() -> Result<PathBuf> {
     Ok(path)
 }
 
+/// The processor time of the threads that a process has now, in milliseconds.
+pub(crate) fn processor_time(process: u32) -> Result<f64> {
+    let time = |task: fs::DirEntry| {
+        fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+    };
+    Ok(fs::read_dir(format!("/proc/{process}/task"))?.flatten().filter_map(time).sum::<f64>() / 1e6)
+}
+
 pub(crate) struct Server {
     child: Child,
     url: String,
@@ -63,13 +71,8 @@ impl Server {
         Ok(kibibytes.context("no VmRSS")?.parse::<f64>()? * 1024.0 / 1e6)
     }
 
-    /// The processor time of the threads that it has now, in milliseconds.
     pub(crate) fn processor_time(&self) -> Result<f64> {
-        let time = |task: fs::DirEntry| {
-            fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
-        };
-        Ok(fs::read_dir(format!("/proc/{}/task", self.child.id()))?.flatten().filter_map(time).sum::<f64>()
-            / 1e6)
+        processor_time(self.child.id())
     }
 }
 

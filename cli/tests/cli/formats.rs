@@ -6,6 +6,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use crate::server::{Server, VALUES, events, ok};
 
 const PREFIXES: &str = "PREFIX : <urn:> PREFIX rdfs: <http://www.w3.org/2000/01/rdf-schema#>";
@@ -50,6 +52,21 @@ fn fill_1(server: &mut Server) {
     server.stop();
     server.start();
     ok(server.send("POST /streams/s/events", &events([(24, 6)])).header("idempotency-key", "kept"));
+}
+
+/// Adds containers, and a transaction that is still open.
+fn fill_2(server: &mut Server) {
+    fill_1(server);
+    ok(server.send("PUT /containers/c", r#"{"max_size": 9}"#));
+    ok(server.send("PUT /containers/inbox", r#"{"durable": false}"#));
+    ok(server.send("PUT /containers/c/ontology", &format!("{PREFIXES} :Fire rdfs:subClassOf :Urgent .")));
+    let subscription = "PREFIX tt: <urn:tripletide:> [] a tt:Subscription ; tt:class <urn:Urgent> ; tt:operation tt:Take ; tt:notify 'inbox' .";
+    let fire = json!({"value": "<urn:a> a <urn:Fire> ; <urn:at> [] .", "key": "k", "labels": ["x"], "lease_ms": 1_u64 << 42, "takers": ["ann"]});
+    server.operate("c/write", &json!({"entries": [{"value": subscription}, fire]}));
+    server.operate(
+        "c/take",
+        &json!({"selectors": [{"key": "k"}], "transaction": server.json("POST /transactions")["id"]}),
+    );
 }
 
 /// All that users can see, after some more has happened.
@@ -100,11 +117,33 @@ fn old_and_new(version: u32, fill: fn(&mut Server)) -> [Server; 2] {
 
 #[test]
 fn format_1_opens() {
-    let [old, new] = old_and_new(1, fill_1).map(|server| go_on(&server));
+    let servers = old_and_new(1, fill_1);
+    ok(servers[0].call("PUT /containers/c"));
+    let [old, new] = servers.map(|server| go_on(&server));
     assert_eq!(old, new);
     assert!(
         old[3].starts_with(r#"sums ["1: 104.5", "2: 111.5", "3: 122.5", "4: 119.5", "5: 101.5"]"#),
         "{}",
         old[3]
     );
+}
+
+#[test]
+fn format_2_opens() {
+    let [old, new] = old_and_new(2, fill_2);
+    let mut taken = old.operate("c/take", &json!({"selectors": [{"type": "urn:Urgent"}]}))[0].take();
+    assert_eq!(
+        json!([
+            taken["root"].take(),
+            taken["key"].take(),
+            taken["labels"].take(),
+            taken["expires"].is_string()
+        ]),
+        json!(["urn:a", "k", ["x"], true])
+    );
+    assert_eq!(
+        [old.operate("inbox/test", &json!({})), old.json("GET /containers/c")["max_size"].take()],
+        [1, 9]
+    );
+    assert_eq!(go_on(&old), go_on(&new));
 }

@@ -8,3 +8,4 @@ mod durability;
 mod formats;
 mod http;
 mod server;
+mod space;

@@ -28,7 +28,7 @@ pub struct Input {
     path: Option<PathBuf>,
     format: Option<RdfFormat>,
     /// `None` for a pipe.
-    size: Option<u64>,
+    pub(super) size: Option<u64>,
     bytes_read: Arc<AtomicU64>,
     base_iri: Option<String>,
     pub(super) limit: Option<u64>,

@@ -57,7 +57,8 @@ fn parse(input: Input, scope: usize, fragmenter: Fragmenter) -> Result<Vec<Fragm
         bytes.read_to_end(&mut text)?;
         return chunks::parse_whole(&text, scope, &fragmenter);
     }
-    let opened = Input::pipe("", bytes).with_format(format).with_base_iri(base_iri);
+    let mut opened = Input::pipe("", bytes).with_format(format).with_base_iri(base_iri);
+    opened.size = size;
     let mut statements =
         Statements::start(limit.into_iter().fold(opened, Input::with_limit), scope, 1, fragmenter);
     std::iter::from_fn(|| statements.next().transpose()).collect()

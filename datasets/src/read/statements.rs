@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use oxrdf::{GraphNameRef, QuadRef, TermRef};
 use oxrdfio::RdfFormat;
 use tripletide_model::{Term, Triple};
@@ -11,6 +11,9 @@ use super::encoder::Encoder;
 use super::input::Input;
 use super::{chunks, document};
 use crate::error::{DataError, Fault};
+
+/// An input of fewer bytes is parsed at once, by its caller.
+const WORTH_A_THREAD: u64 = 4096;
 
 /// Gathers the statements of one stretch of input, on a parser thread.
 pub(super) trait Collector: Clone + Send + 'static {
@@ -65,9 +68,11 @@ impl<B: Send + 'static> Statements<B> {
         threads: usize,
         mut collector: C,
     ) -> Self {
-        let (outlet, places) = bounded(4 * threads.max(2));
+        let is_short = input.size().is_some_and(|size| size < WORTH_A_THREAD);
+        let ((outlet, places), threads) =
+            if is_short { (unbounded(), 1) } else { (bounded(4 * threads.max(2)), threads) };
         let outlet = Outlet(outlet);
-        thread::spawn(move || {
+        let parse = move || {
             let (base_iri, is_limited) = (input.base_iri(), input.limit.is_some());
             match input.open() {
                 Ok((RdfFormat::NQuads | RdfFormat::NTriples, bytes)) => {
@@ -78,7 +83,12 @@ impl<B: Send + 'static> Statements<B> {
                 }
                 Err(error) => drop(outlet.send(collector.take(), Next::Fault(error.into()))),
             }
-        });
+        };
+        if is_short {
+            parse()
+        } else {
+            drop(thread::spawn(parse))
+        }
         Self { places, after_last_batch: Next::More }
     }
 

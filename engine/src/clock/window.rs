@@ -175,7 +175,7 @@ impl WindowClock {
                 self.held.push(*expiration, self.keeps_events.then(|| Arc::clone(event)));
             }
         }
-        WindowChange { horizon, entering }
+        WindowChange { horizon, entering, leaving: Vec::new() }
     }
 
     /// The time of the first event that waits for the watermark in order to be counted.
@@ -201,7 +201,7 @@ impl WindowClock {
             .sorted()
             .into_iter()
             .filter_map(|(expiration, event)| Some((event.clone()?, *expiration)));
-        WindowChange { horizon: Expiration(i64::MIN), entering: held.collect() }
+        WindowChange { horizon: Expiration(i64::MIN), entering: held.collect(), leaving: Vec::new() }
     }
 
     /// Describes it, and adds its events to `events`.

@@ -51,7 +51,10 @@ impl Publication {
 
     fn check(&self, stream: &Stream, now: Timestamp) -> Result<(), Error> {
         if stream.sources.is_some() {
-            return Err(Error::Conflict(format!("stream <{}> is a query's output", self.stream)));
+            return Err(Error::Conflict(format!(
+                "stream <{}> is a query's output, or a container's",
+                self.stream
+            )));
         }
         let ahead = |what: String, time| {
             Err(Error::Invalid(format!(

@@ -31,6 +31,7 @@ mod rights;
 mod runner;
 mod settings;
 mod shelf;
+pub mod space;
 mod store;
 mod streams;
 mod wall;
@@ -44,7 +45,7 @@ use std::sync::{Arc, Mutex, RwLock};
 use std::thread::JoinHandle;
 
 use crossbeam_channel::{Sender, bounded, unbounded};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tripletide_model::Timestamp;
 use tripletide_operators::Budget;
 use tripletide_queries::QueryParser;
@@ -97,7 +98,7 @@ pub struct Hub {
     user: Option<String>,
 }
 
-/// What the hub's callers and its two threads all use.
+/// What the hub's callers and its threads all use.
 struct Shared {
     store: Store,
     options: HubOptions,
@@ -110,6 +111,12 @@ struct Shared {
     gate: RwLock<()>,
     appends: Sender<appender::Request>,
     commands: Sender<Command>,
+    arbiter: Sender<space::arbiter::Command>,
+    aspects: RwLock<Vec<Arc<dyn space::Aspect>>>,
+    /// Semantic selectors that have been used lately, by the digests of their texts.
+    selectors: Mutex<HashMap<u128, Arc<space::Compiled>>>,
+    /// The streams that some running query reads.
+    watched: RwLock<HashSet<String>>,
     /// The watermark that some query waits for, on each stream that has one.
     awaited: Mutex<HashMap<String, Timestamp>>,
     /// How many events are in the log and not yet with the evaluator.
@@ -154,6 +161,7 @@ impl Hub {
         })?;
         let ((appends, requests), (commands, inbox), (started, outcome)) =
             (unbounded(), unbounded(), bounded(1));
+        let ((arbiter, operations), (arbiter_started, arbiter_outcome)) = (unbounded(), bounded(1));
         let shared = Arc::new(Shared {
             store,
             users: RwLock::new(options.users.take()),
@@ -164,6 +172,10 @@ impl Hub {
             gate: RwLock::default(),
             appends,
             commands,
+            arbiter,
+            aspects: RwLock::default(),
+            selectors: Mutex::default(),
+            watched: RwLock::default(),
             awaited: Mutex::default(),
             backlog: AtomicUsize::new(0),
             has_room: event_listener::Event::new(),
@@ -174,13 +186,16 @@ impl Hub {
             closed: event_listener::Event::new(),
         });
         let threads = Arc::new(Threads { shared: Arc::clone(&shared), handles: Mutex::default() });
-        let [for_evaluator, for_appender] = [(); 2].map(|()| Closer(Arc::clone(&shared)));
+        let [for_evaluator, for_appender, for_arbiter] = [(); 3].map(|()| Closer(Arc::clone(&shared)));
         let handles = [
             spawn("evaluator", move || Evaluator::run(&for_evaluator.0, &inbox, &started))?,
             spawn("appender", move || Appender::run(&for_appender.0, &requests))?,
         ];
         lock(&threads.handles).extend(handles);
         outcome.recv().map_err(|_| Error::Stopped)??;
+        let arbiter = move || space::arbiter::Arbiter::run(&for_arbiter.0, &operations, &arbiter_started);
+        lock(&threads.handles).push(spawn("arbiter", arbiter)?);
+        arbiter_outcome.recv().map_err(|_| Error::Stopped)??;
         Ok(Self { shared, threads, user: None })
     }
 
@@ -195,7 +210,7 @@ impl Hub {
         self.check_admin("change the users")?;
         *write(&self.shared.users) = users;
         self.shared.streams_changed.notify(usize::MAX);
-        self.ask(Command::Review)
+        self.space().review().and(self.ask(Command::Review))
     }
 
     /// The parser for one-shot queries and updates.
@@ -214,6 +229,7 @@ impl Hub {
             let queries: Vec<_> = read(&self.shared.queries).values().cloned().collect();
             queries.iter().try_for_each(|query| self.wait_for(query))
         };
+        self.space().tick()?;
         catch_up()?;
         self.append(appender::Request::Look)?;
         catch_up()?;
@@ -281,7 +297,7 @@ impl Shared {
     }
 }
 
-/// Tells everyone who waits that the hub has closed, when either of its threads ends.
+/// Tells everyone who waits that the hub has closed, when any of its threads ends.
 struct Closer(Arc<Shared>);
 
 impl Drop for Closer {
@@ -297,6 +313,9 @@ impl Drop for Closer {
 impl Threads {
     fn stop(&self) {
         let mut handles = lock(&self.handles);
+        let _ = self.shared.arbiter.send(space::arbiter::Command::Stop);
+        let _ = (handles.len() == 3).then(|| handles.pop().map(JoinHandle::join));
+        write(&self.shared.aspects).clear();
         let _ = self.shared.appends.send(appender::Request::Stop);
         let _ = handles.pop().map(JoinHandle::join);
         let _ = self.shared.commands.send(Command::Stop);

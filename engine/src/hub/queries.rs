@@ -190,6 +190,7 @@ impl Reads {
         Self {
             streams: query.windows().iter().map(|window| window.stream.clone()).collect(),
             graphs: default.into_iter().chain(named).chain(in_blocks).map(String::from).collect(),
+            ..Self::default()
         }
     }
 

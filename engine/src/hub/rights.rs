@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Hub, Shared, read};
 use crate::{Error, Names, Part};
 
-/// The streams and graphs on which a right holds.
+/// The streams, graphs and containers on which a right holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grant {
@@ -15,6 +15,8 @@ pub struct Grant {
     pub streams: Names,
     /// Graphs of the static data, by IRI, and `default` for the default graph.
     pub graphs: Names,
+    /// Containers.
+    pub containers: Names,
 }
 
 /// What a user may do. No right implies another.
@@ -23,11 +25,13 @@ pub struct Grant {
 pub struct Rights {
     /// Everything, including what concerns the ontology, the rules, backups and other users' queries.
     pub admin: bool,
-    /// To add events and watermarks; to insert and delete triples.
+    /// To add events and watermarks; to insert and delete triples; to write entries.
     pub publish: Grant,
     /// To read, by a query or directly.
     pub subscribe: Grant,
-    /// To change a stream's settings or delete it; to create, replace, clear or drop a graph.
+    /// To take and delete entries. It applies only to containers.
+    pub take: Grant,
+    /// To change the settings of a stream or a container, or delete it; to create, replace, clear or drop a graph.
     pub manage: Grant,
 }
 
@@ -35,6 +39,7 @@ pub struct Rights {
 pub(super) enum Right {
     Publish,
     Subscribe,
+    Take,
     Manage,
 }
 
@@ -43,15 +48,19 @@ pub(super) enum Right {
 pub(super) struct Reads {
     pub streams: BTreeSet<String>,
     pub graphs: BTreeSet<String>,
+    #[serde(default)]
+    pub containers: BTreeSet<String>,
 }
 
 impl Reads {
     /// Adds what others read, and says whether any of it is new.
     pub(super) fn absorb(&mut self, other: &Self) -> bool {
-        let before = self.streams.len() + self.graphs.len();
+        let count = |reads: &Self| reads.streams.len() + reads.graphs.len() + reads.containers.len();
+        let before = count(self);
         self.streams.extend(other.streams.iter().cloned());
         self.graphs.extend(other.graphs.iter().cloned());
-        self.streams.len() + self.graphs.len() > before
+        self.containers.extend(other.containers.iter().cloned());
+        count(self) > before
     }
 }
 
@@ -62,11 +71,13 @@ impl Rights {
         let pairs = [
             (&mut self.publish, &other.publish),
             (&mut self.subscribe, &other.subscribe),
+            (&mut self.take, &other.take),
             (&mut self.manage, &other.manage),
         ];
         for (ours, theirs) in pairs {
             ours.streams.0.extend_from_slice(&theirs.streams.0);
             ours.graphs.0.extend_from_slice(&theirs.graphs.0);
+            ours.containers.0.extend_from_slice(&theirs.containers.0);
         }
     }
 
@@ -74,6 +85,7 @@ impl Rights {
         match right {
             Right::Publish => (&self.publish, "publish"),
             Right::Subscribe => (&self.subscribe, "subscribe"),
+            Right::Take => (&self.take, "take"),
             Right::Manage => (&self.manage, "manage"),
         }
     }
@@ -88,6 +100,10 @@ impl Rights {
 
     pub(super) fn check_stream(&self, right: Right, stream: &str) -> Result<(), Error> {
         self.check(right, "stream", stream, |grant| &grant.streams)
+    }
+
+    pub(super) fn check_container(&self, right: Right, container: &str) -> Result<(), Error> {
+        self.check(right, "container", container, |grant| &grant.containers)
     }
 
     pub(super) fn check_graph(&self, right: Right, part: &Part) -> Result<(), Error> {
@@ -118,7 +134,10 @@ impl Shared {
     /// To read a query's output takes the right to read all that it is made from.
     pub(super) fn check_reads(&self, user: Option<&str>, reads: &Reads) -> Result<(), Error> {
         self.with_rights(user, |rights| {
-            let check = |Reads { streams, graphs }: &Reads| {
+            let check = |Reads { streams, graphs, containers }: &Reads| {
+                containers
+                    .iter()
+                    .try_for_each(|container| rights.check_container(Right::Subscribe, container))?;
                 streams.iter().try_for_each(|stream| rights.check_stream(Right::Subscribe, stream))?;
                 graphs.iter().try_for_each(|graph| {
                     rights.check(Right::Subscribe, "graph", graph, |grant| &grant.graphs)

@@ -194,8 +194,23 @@ impl Reasoner {
         Ok(())
     }
 
+    /// The observed facts that follow from some triples, in a window that is empty before and after.
+    /// Some of the triples themselves may be among them.
+    pub fn consequences(&mut self, triples: &[Triple]) -> Result<Vec<Triple>, ReasoningError> {
+        let assert = |reasoner: &mut Self| reasoner.assert(triples, Expiration(0));
+        assert(self);
+        let mut derived = Delta::default();
+        self.settle(assert, |change| match (change.before, change.after) {
+            (None, Some(_)) => derived.gain(&change.fact.map(Term::clone)),
+            (Some(_), None) => derived.lose(&change.fact.map(Term::clone)),
+            _ => {}
+        })?;
+        self.reset();
+        Ok(derived.gained.triples().map(|fact| fact.map(Term::clone)).collect())
+    }
+
     /// Empties the window, and goes back to the first rules.
-    pub fn reset(&mut self) {
+    fn reset(&mut self) {
         self.empty(&mut |_| {});
         self.queue.rules = Arc::clone(&self.programs.first_rules);
         self.lacks_equality = self.programs.with_equality.is_some();

@@ -2,7 +2,7 @@
 
 use tripletide_model::{Row, Term};
 
-use crate::plan::{Expr, Function, Node, NodeId, Operator, Step, Var, merged};
+use crate::plan::{Comparison, Expr, Function, Node, NodeId, Operator, Step, Var, merged};
 
 #[derive(Default)]
 pub(super) struct Builder {
@@ -132,7 +132,7 @@ impl Builder {
                 let certain = columns.iter().copied().filter(everywhere).collect();
                 (columns, certain, inputs.iter().all(|input| self.needs_events(*input)))
             }
-            Operator::Join { left, right, .. } => {
+            Operator::Join { left, right, .. } | Operator::Band { left, right, .. } => {
                 let (columns, certain, needs_events) =
                     extended(left, self.certain(*right), self.columns(*right));
                 (columns, certain, needs_events || self.needs_events(*right))
@@ -255,6 +255,34 @@ impl Builder {
     pub(super) fn join(&mut self, left: NodeId, right: NodeId) -> NodeId {
         let pairing = self.pair(left, right);
         self.merge(pairing)
+    }
+
+    /// A join whose rows must then pass `filters`. One that compares the two sides spares a cross product.
+    pub(super) fn join_for(&mut self, mut left: NodeId, mut right: NodeId, filters: &[Expr]) -> NodeId {
+        let is_over = |node: NodeId, value: &Expr| {
+            let variables = value.variables();
+            !variables.is_empty() && variables.into_iter().all(|variable| self.has(node, variable))
+        };
+        let band = |filter: &Expr| {
+            let Expr::Call(function, operands) = filter else { return None };
+            let (forwards, backwards) = match function {
+                Function::Equal | Function::SameTerm => (Comparison::Equal, Comparison::Equal),
+                Function::Less | Function::LessOrEqual => (Comparison::Below, Comparison::Above),
+                Function::Greater | Function::GreaterOrEqual => (Comparison::Above, Comparison::Below),
+                _ => return None,
+            };
+            let mut ways = [(0, 1, forwards), (1, 0, backwards)].into_iter();
+            let (ours, theirs, comparison) =
+                ways.find(|(a, b, _)| is_over(left, &operands[*a]) && is_over(right, &operands[*b]))?;
+            Some((operands[ours].clone(), operands[theirs].clone(), comparison))
+        };
+        let best =
+            filters.iter().filter_map(band).min_by_key(|(.., comparison)| *comparison != Comparison::Equal);
+        let Some((ours, theirs, comparison)) = best.filter(|_| self.shared(left, right).is_empty()) else {
+            return self.join(left, right);
+        };
+        let values = [self.column_for(&mut left, ours), self.column_for(&mut right, theirs)];
+        self.add(Operator::Band { left, right, values, comparison })
     }
 
     pub(super) fn merge(&mut self, Pairing { mut node, loose }: Pairing) -> NodeId {

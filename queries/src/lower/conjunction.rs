@@ -1,13 +1,13 @@
 //! Takes nested joins and filters apart, so that they can be put together in a better order.
 
 use spargebra::algebra::{Expression, GraphPattern};
-use spargebra::term::TriplePattern;
+use spargebra::term::{TermPattern, TriplePattern};
 use tripletide_model::vocabulary::abbreviate;
 
 use super::algebra::service_name;
 use super::paths::Closure;
 use super::{Context, Planner, Refusal, refuse};
-use crate::plan::{Atom, Expr, Names, NodeId, Pattern, Var, merged};
+use crate::plan::{Atom, Expr, Names, NodeId, Pattern, Slot, Var, merged};
 
 const MOST_PATTERNS: usize = 512;
 
@@ -42,7 +42,13 @@ impl Planner<'_> {
         match pattern {
             GraphPattern::Bgp { patterns } => {
                 for TriplePattern { subject, predicate, object } in patterns {
-                    let atom = [self.slot(subject), self.name_slot(predicate), self.slot(object)];
+                    let atom = [subject, &predicate.clone().into(), object].map(|term| {
+                        let parameter =
+                            if let TermPattern::Variable(name) = term { self.parameter(name) } else { None };
+                        let Some((value, pattern)) = parameter else { return self.slot(term) };
+                        parts.patterns.push(pattern);
+                        Slot::Variable(value)
+                    });
                     self.add_pattern(atom, context, parts)?;
                 }
             }
@@ -56,6 +62,9 @@ impl Planner<'_> {
             }
             GraphPattern::Service { name, inner, .. } if let Some(window) = self.window_of(name) => {
                 self.gather(inner, &context.in_window(window), parts)?;
+            }
+            GraphPattern::Graph { name, inner } if self.query.is_selector => {
+                self.gather(inner, &self.selector_graph(name, context)?, parts)?;
             }
             GraphPattern::Graph { name, inner } if self.gather_graph(name, inner, context, parts)? => {}
             GraphPattern::Filter { expr, inner } => self.gather_filtered(expr, inner, context, parts)?,

@@ -13,7 +13,7 @@ pub(crate) use super::conjunction::conjuncts;
 use super::scopes::Existence;
 use super::{Context, Planner, Refusal, refuse};
 use crate::functions::{EXTENSION, Functions, TRIPLE_TIMESTAMP, geosparql_name};
-use crate::plan::{Expr, Function, NodeId, Operator, Step, Var};
+use crate::plan::{Expr, Function, NodeId, Operator, Pattern, Step, Var};
 
 /// Workers evaluate expressions recursively, on stacks of an ordinary size.
 const DEEPEST_EXPRESSION: usize = 256;
@@ -163,6 +163,8 @@ fn named_function(
 struct OverRows<'a, 'b> {
     planner: &'a mut Planner<'b>,
     rows: Option<(&'a mut NodeId, &'a Context)>,
+    /// The patterns that bind the parameters that it has, which the rows are yet to be joined with.
+    parameters: Vec<Pattern>,
 }
 
 impl Environment for OverRows<'_, '_> {
@@ -171,6 +173,10 @@ impl Environment for OverRows<'_, '_> {
     }
 
     fn variable(&mut self, variable: &Variable) -> Expr {
+        if let Some((value, pattern)) = self.planner.parameter(variable) {
+            self.parameters.push(pattern);
+            return value.into();
+        }
         match &mut self.rows {
             Some((node, context)) => {
                 self.planner.column(variable, node, context).map_or(Term::UNBOUND.into(), Expr::from)
@@ -239,12 +245,34 @@ impl Planner<'_> {
         node: &mut NodeId,
         context: &Context,
     ) -> Result<Expr, Refusal> {
-        resolve(expression, &mut OverRows { planner: self, rows: Some((node, context)) })
+        self.resolve_over(expression, node, context, false)
+    }
+
+    /// If it `is_filter`, the rows for which it cannot hold may be left out.
+    fn resolve_over(
+        &mut self,
+        expression: &Expression,
+        node: &mut NodeId,
+        context: &Context,
+        is_filter: bool,
+    ) -> Result<Expr, Refusal> {
+        let mut environment = OverRows { planner: self, rows: Some((node, context)), parameters: Vec::new() };
+        let (resolved, patterns) = (resolve(expression, &mut environment)?, environment.parameters);
+        if !patterns.is_empty() {
+            let values = self.parameters(patterns)?;
+            *node = self.nodes.join_for(
+                *node,
+                values,
+                if is_filter { std::slice::from_ref(&resolved) } else { &[] },
+            );
+        }
+        Ok(resolved)
     }
 
     /// Resolves an expression that needs nothing but its variables.
     pub(super) fn plain(&mut self, expression: &Expression) -> Option<Expr> {
-        resolve(expression, &mut OverRows { planner: self, rows: None }).ok()
+        let mut environment = OverRows { planner: self, rows: None, parameters: Vec::new() };
+        resolve(expression, &mut environment).ok().filter(|_| environment.parameters.is_empty())
     }
 
     pub(super) fn filter(
@@ -264,7 +292,7 @@ impl Planner<'_> {
                     self.nodes.without(rows, matches, key)
                 }
                 _ => {
-                    let condition = self.expression(conjunct, &mut node, context)?;
+                    let condition = self.resolve_over(conjunct, &mut node, context, true)?;
                     self.nodes.filter(node, condition)
                 }
             };

@@ -65,7 +65,12 @@ impl<'a> Planner<'a> {
                 }
                 Choice::Join(first, second) => {
                     let (right, left) = (components.remove(second), components.remove(first));
-                    self.nodes.join(left.node, right.node)
+                    // A value that one side may lack could yet come from a third.
+                    let is_certain =
+                        |v: &Var| [left, right].iter().any(|side| self.nodes.is_certain(side.node, *v));
+                    let ready =
+                        parts.filters.iter().filter(|filter| filter.variables().iter().all(is_certain));
+                    self.nodes.join_for(left.node, right.node, &ready.cloned().collect::<Vec<_>>())
                 }
             };
             components.push(Component { node, rows, centre: None });

@@ -5,6 +5,7 @@ mod builder;
 mod conjunction;
 pub(crate) mod expressions;
 mod forms;
+mod instances;
 mod join_order;
 mod paths;
 mod scopes;
@@ -21,6 +22,7 @@ use tripletide_model::{Graph, Heading, Span, Term};
 pub(crate) use self::algebra::ground_term;
 use self::builder::Builder;
 use self::scopes::Scope;
+pub(crate) use self::select::is_ordered;
 use crate::error::{Problem, QueryError};
 use crate::plan::prune::prune;
 use crate::plan::{Atom, Operator, Pattern, Plan, Slot, Var};
@@ -53,6 +55,11 @@ pub(crate) fn plan(query: &Parsed, catalog: &Catalog<'_>) -> Result<Plan, QueryE
     let planned = with_stack_for(query.size, || Planner::new(query, catalog).plan());
     planned
         .map_err(|Refusal { word, message }| Problem::new(query.locate(&word), message).within(&query.source))
+}
+
+/// spargebra names the variables that it invents at random.
+pub(crate) fn is_invented(variable: &str) -> bool {
+    variable.len() > 24 && variable.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Where in the query a pattern stands.
@@ -96,6 +103,8 @@ struct Planner<'a> {
     named_graphs: Vec<Option<Term>>,
     delays: Vec<Span>,
     warnings: Vec<String>,
+    /// If the plan is for many instances, the variable that tells them apart.
+    instance: Option<Var>,
 }
 
 impl<'a> Planner<'a> {
@@ -111,18 +120,25 @@ impl<'a> Planner<'a> {
             named_graphs: Vec::new(),
             delays: Vec::new(),
             warnings: Vec::new(),
+            instance: None,
         }
     }
 
     fn plan(mut self) -> Result<Plan, Refusal> {
         let declarations = &self.query.declarations;
-        let context = Context {
+        let mut context = Context {
             windows: declarations.default_windows.clone(),
             stored: true,
             timed: sequences::asks_for_intervals(&self.query.source.text),
             ..Context::default()
         };
-        let forms::Answer { form, columns, result, order } = self.answer(&context)?;
+        self.open_instances(&mut context)?;
+        let answer = if self.query.is_selector { self.selector(&context) } else { self.answer(&context) };
+        let forms::Answer { form, columns, mut result, mut order } = answer?;
+        if let Some(instance) = self.instance {
+            result = self.with_scopes_among(result, &[instance], &context);
+            order.columns.insert(0, instance);
+        }
         let needs_events = self.nodes.needs_events(result);
         let (mut nodes, variables) = self.nodes.finish();
         prune(&mut nodes, result, order.variables());
@@ -148,10 +164,7 @@ impl<'a> Planner<'a> {
     }
 
     fn variable(&mut self, variable: &Variable) -> Var {
-        // spargebra names the variables that it invents at random.
-        let is_invented =
-            variable.as_str().len() > 24 && variable.as_str().bytes().all(|b| b.is_ascii_hexdigit());
-        self.named(variable.as_str(), (!is_invented).then_some(variable.as_str()))
+        self.named(variable.as_str(), Some(variable.as_str()).filter(|name| !is_invented(name)))
     }
 
     fn named(&mut self, key: &str, shown: Option<&str>) -> Var {

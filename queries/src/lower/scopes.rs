@@ -11,17 +11,19 @@ use spargebra::term::{NamedNodePattern, Variable};
 use tripletide_model::Term;
 
 use super::conjunction::Conjunction;
+use super::instances::CONTEXT;
 use super::{Context, Planner, Refusal};
 use crate::plan::{Function, NodeId, Pattern, Slot, Var, event_marker, merged};
+use crate::shape::PARAMETER;
 use crate::syntax::{Kind, tokenize};
 
 pub(super) struct Scope {
     /// The columns that tell its instances apart. The first is its own.
     pub hidden: Vec<Var>,
     /// The outer variables whose values it supplies.
-    visible: Vec<Var>,
+    pub visible: Vec<Var>,
     /// One row for each instance.
-    seed: NodeId,
+    pub seed: NodeId,
 }
 
 /// The rows that `EXISTS` tests, and the values of `key` for which it holds.
@@ -37,11 +39,16 @@ fn is_flat(pattern: &GraphPattern) -> bool {
 }
 
 impl Planner<'_> {
-    /// The variables that a piece of algebra has, among those met so far.
+    /// The variables that a piece of algebra has, among those met so far. A parameter or a context
+    /// counts as the instance.
     pub(super) fn mentioned(&self, algebra: &impl ToString) -> Vec<Var> {
         let text = algebra.to_string();
         let variables = tokenize(&text).into_iter().filter(|token| token.kind == Kind::Variable);
-        merged(variables.filter_map(|token| self.names.get(&token.text[1..]).copied()))
+        let variable = |name: &str| {
+            let is_of_instance = name.starts_with(PARAMETER) || self.query.is_selector && name == CONTEXT;
+            if is_of_instance { self.instance } else { self.names.get(name).copied() }
+        };
+        merged(variables.filter_map(|token| variable(&token.text[1..])))
     }
 
     /// Gives a node the scopes whose hidden columns are among `columns`.
@@ -170,10 +177,14 @@ impl Planner<'_> {
         context: &Context,
     ) -> Result<(NodeId, NodeId, Context), Refusal> {
         let mentioned = self.mentioned(pattern);
-        let enclosing: Vec<_> = context.scopes.iter().map(|scope| scope.hidden[0]).collect();
+        let in_context = context.graph.as_ref().and_then(Slot::variable);
+        let matters = |scope: &Var| Some(*scope) != self.instance || Some(*scope) == in_context;
+        let enclosing: Vec<_> = context.scopes.iter().map(|scope| scope.hidden[0]).filter(matters).collect();
         let outer = self.in_view_of(outer, &[&mentioned[..], &enclosing].concat(), context);
-        let visible: Vec<_> =
-            mentioned.into_iter().filter(|variable| self.nodes.has(outer, *variable)).collect();
+        let visible: Vec<_> = mentioned
+            .into_iter()
+            .filter(|variable| self.nodes.has(outer, *variable) && Some(*variable) != self.instance)
+            .collect();
 
         let instance = self.nodes.hidden("outer");
         let mut hidden = vec![instance];

@@ -40,6 +40,10 @@ impl<'a> Modifiers<'a> {
     }
 }
 
+pub(crate) fn is_ordered(pattern: &GraphPattern) -> bool {
+    !Modifiers::of(pattern).0.order.is_empty()
+}
+
 impl Planner<'_> {
     /// Gives the rows, which still have the keys of their order.
     pub(super) fn select(

@@ -86,7 +86,9 @@ impl Names<'_> {
     }
 
     fn pattern(&self, pattern: &Pattern, windows: &[Window]) -> String {
-        let names = pattern.windows.iter().map(|window| self.term(&Term::iri(&windows[*window].name)));
+        let names = pattern.windows.iter().map(|window| {
+            windows.get(*window).map_or("the instances".into(), |window| self.term(&Term::iri(&window.name)))
+        });
         let sources: Vec<_> = names.chain(pattern.stored.then(|| "static data".into())).collect();
         let graph = pattern.graph.as_ref().map(|graph| format!("graph {} of ", self.slot(graph)));
         let time = pattern.time.map(|time| format!(" at {}", self.variable(time)));
@@ -126,6 +128,9 @@ impl Names<'_> {
             Operator::Step { step: Step::Project, .. } => "Project".into(),
             Operator::Union(_) => "Union".into(),
             Operator::Join { key, .. } => format!("Join on {}", self.variables(key)),
+            Operator::Band { values, comparison, .. } => {
+                format!("Band on {}: {comparison:?}", self.variables(values))
+            }
             Operator::Antijoin { key, .. } => format!("Antijoin on {}", self.variables(key)),
             Operator::Distinct(_) => "Distinct".into(),
             Operator::Aggregate { key, aggregates, .. } => {

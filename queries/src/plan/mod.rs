@@ -62,6 +62,11 @@ pub fn event_marker() -> Term {
     Term::internal("event")
 }
 
+/// The predicate of a triple that says which node is an entry's root. Its object is `true`.
+pub fn root_marker() -> Term {
+    Term::internal("root")
+}
+
 /// A triple pattern, and the union of windows and static data in which it is matched.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
@@ -140,6 +145,17 @@ impl Order {
     }
 }
 
+/// How a value on the left relates to one on the right, whether or not they may also be equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    /// It is less.
+    Below,
+    /// It is equal.
+    Equal,
+    /// It is greater.
+    Above,
+}
+
 /// How a node's rows are made. Keys are compared exactly, so that unbound equals unbound.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "each variant's text names its fields")]
@@ -156,6 +172,8 @@ pub enum Operator {
     Union(Vec<NodeId>),
     /// Each pair of rows that agree on `key`, which has all the columns that the sides share.
     Join { left: NodeId, right: NodeId, key: Vec<Var> },
+    /// Of the pairs of rows, which share no column, at least those whose `values` satisfy the `comparison`.
+    Band { left: NodeId, right: NodeId, values: [Var; 2], comparison: Comparison },
     /// The rows of `left` whose `key` is not in `right`, which has each at most once.
     Antijoin { left: NodeId, right: NodeId, key: Vec<Var> },
     /// Each row once.
@@ -179,7 +197,9 @@ impl Operator {
             Self::Values { .. } | Self::Now(_) | Self::Star { .. } => Vec::new(),
             Self::Step { input, .. } | Self::Distinct(input) | Self::TopK { input, .. } => vec![*input],
             Self::Union(inputs) => inputs.clone(),
-            Self::Join { left, right, .. } | Self::Antijoin { left, right, .. } => vec![*left, *right],
+            Self::Join { left, right, .. }
+            | Self::Band { left, right, .. }
+            | Self::Antijoin { left, right, .. } => vec![*left, *right],
             Self::Aggregate { input, groups, .. } => [*input].into_iter().chain(*groups).collect(),
             Self::Reach { edges, starts, .. } => vec![*edges, *starts],
             Self::Identify { input, .. } | Self::Delay { input, .. } => vec![*input],

@@ -32,6 +32,7 @@ pub(crate) fn prune(nodes: &mut [Node], result: NodeId, wanted: Vec<Var>) {
                 Step::Project => {}
             },
             Operator::Join { key, .. } | Operator::Antijoin { key, .. } => wanted.extend(&*key),
+            Operator::Band { values, .. } => wanted.extend(&*values),
             Operator::Aggregate { key, aggregates, .. } => {
                 wanted =
                     key.iter().chain(aggregates.iter().flat_map(|(_, a)| &a.arguments)).copied().collect();

@@ -27,7 +27,7 @@ pub(crate) enum Dialect {
 }
 
 /// What a query says besides its SPARQL.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Declarations {
     pub dialect: Dialect,
     pub name: Option<String>,

@@ -1,4 +1,4 @@
-//! `/metrics`, for Prometheus. A caller sees the streams and queries that it could describe.
+//! `/metrics`, for Prometheus. A caller sees the streams, queries and containers that it could describe.
 
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use prometheus::{
 };
 use tripletide::Timestamp;
 use tripletide::hub::{QueryDescription, StreamDescription};
+use tripletide::space::ContainerDescription;
 
 use super::Answer;
 use crate::access::Caller;
@@ -38,6 +39,11 @@ const OF_QUERIES: [Metric<QueryDescription>; 7] = [
     ("webhook_lag_reports", "Reports yet to be posted", |query, _| {
         query.settings.webhook.as_ref().map(|_| query.seq.saturating_sub(query.acknowledged) as f64)
     }),
+];
+
+const OF_CONTAINERS: [Metric<ContainerDescription>; 2] = [
+    ("entries", "Entries held", |container, _| Some(container.entries as f64)),
+    ("waiters", "Operations that are waiting", |container, _| Some(container.waiters as f64)),
 ];
 
 /// The times of the requests that have been answered.
@@ -79,7 +85,8 @@ fn add<T>(
 }
 
 pub(super) async fn metrics(caller: Caller) -> Answer {
-    let (streams, queries) = caller.call(|hub| Ok((hub.streams()?, hub.queries()))).await?;
+    let (streams, queries, containers) =
+        caller.call(|hub| Ok((hub.streams()?, hub.queries(), hub.space().containers()?))).await?;
     let (registry, now) = (Registry::new(), caller.app.config.clock.now());
     let encode = || {
         add(
@@ -94,6 +101,13 @@ pub(super) async fn metrics(caller: Caller) -> Answer {
             "query",
             &OF_QUERIES,
             &queries.iter().map(|query| (&*query.name, query)).collect::<Vec<_>>(),
+            now,
+        )?;
+        add(
+            &registry,
+            "container",
+            &OF_CONTAINERS,
+            &containers.iter().map(|container| (&*container.name, container)).collect::<Vec<_>>(),
             now,
         )?;
         registry.register(Box::new(caller.app.requests.0.clone()))?;

@@ -4,6 +4,7 @@ mod graphs;
 mod metrics;
 mod operations;
 mod queries;
+mod space;
 mod sparql;
 mod streams;
 mod websocket;
@@ -52,6 +53,13 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
             get(graphs::ontology).put(graphs::ontology).post(graphs::ontology).delete(graphs::ontology),
         )
         .route("/rules", get(graphs::rules).put(graphs::set_rules).delete(graphs::delete_rules))
+        .route("/containers", get(space::list))
+        .route("/containers/{name}", get(space::describe).put(space::create).delete(space::destroy))
+        .route("/containers/{name}/ontology", get(space::ontology).put(space::set_ontology))
+        .route("/containers/{name}/{action}", post(space::operate))
+        .route("/transactions", post(space::begin))
+        .route("/transactions/{id}/commit", post(space::commit))
+        .route("/transactions/{id}/rollback", post(space::roll_back))
         .route("/health", get(operations::health))
         .route("/metrics", get(metrics::metrics))
         .route("/openapi.json", get(operations::description))

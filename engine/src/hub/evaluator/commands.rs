@@ -12,9 +12,10 @@ use crate::hub::queries::{Application, Registered, Status};
 use crate::hub::rights::{Right, Rights};
 use crate::hub::runner::{Outbox, Runner};
 use crate::hub::shelf::Shelf;
+use crate::hub::space::STREAM_PREFIX;
 use crate::hub::store::log::Appended;
 use crate::hub::store::queries::{self, QueryId, Record};
-use crate::hub::store::{Survives, knowledge, streams};
+use crate::hub::store::{Survives, containers, knowledge, streams};
 use crate::hub::{Reply, read, write};
 use crate::network::producers_first;
 use crate::service::lock;
@@ -154,9 +155,9 @@ impl Evaluator<'_> {
             };
         }
         if let Some(output) = &charter.output {
-            if self.producers.contains_key(output) {
+            if self.producers.contains_key(output) || output.starts_with(STREAM_PREFIX) {
                 return Err(Error::Conflict(format!(
-                    "stream <{output}> is another query's output; give this one another name"
+                    "stream <{output}> is another query's output, or a container's; give this query another name"
                 )));
             }
             let upstream = query.windows().iter().filter_map(|window| self.producers.get(&window.stream));
@@ -270,6 +271,13 @@ impl Evaluator<'_> {
             })
             .collect();
         self.shared.store.write(Survives::Anything, |db| {
+            if let Some(container) = name.strip_prefix(STREAM_PREFIX)
+                && containers::exists(db, container)?
+            {
+                return Err(Error::Conflict(format!(
+                    "stream <{name}> is that of container {container}; give it a retention instead"
+                )));
+            }
             heirs.iter().try_for_each(|heir| save_sources(self.shared, db, Some(heir)))?;
             readers.iter().try_for_each(|id| id.stop(db, &reason))?;
             streams::delete(db, &stream)

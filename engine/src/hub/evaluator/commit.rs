@@ -9,7 +9,7 @@ use super::{Ended, Evaluator, Running};
 use crate::Error;
 use crate::hub::queries::Registered;
 use crate::hub::runner::Outbox;
-use crate::hub::store::log::{self, Appended, Arrival, LONGEST_ENTRY, Run};
+use crate::hub::store::log::{self, Appended, Arrival};
 use crate::hub::store::queries::Reach;
 use crate::hub::store::{Survives, streams};
 use crate::hub::{Shared, read};
@@ -140,14 +140,7 @@ fn store(
         registered.charter.output.as_ref().filter(|_| promised > START || !outbox.events.is_empty())
     {
         let (mut stream, arrival) = (streams::get(db, output)?, Arrival { time: now, lateness: None });
-        let runs =
-            outbox.events.chunks(LONGEST_ENTRY).map(|events| Run { events: events.into(), ..Run::default() });
-        let mut runs = runs.chain(outbox.events.is_empty().then(Run::default)).peekable();
-        while let Some(run) = runs.next() {
-            let promised = if runs.peek().is_none() { promised } else { START };
-            entries.extend(log::append(db, &mut stream, &run, arrival, promised)?);
-        }
-        stream.save(db)?;
+        entries.extend(log::append_all(db, &mut stream, &outbox.events, arrival, promised)?);
     }
     Ok(())
 }

@@ -25,7 +25,7 @@ use super::rights::Reads;
 use super::runner::{Outbox, Places, Runner};
 use super::store::log::{Appended, Place};
 use super::store::queries::QueryId;
-use super::{Reply, Shared};
+use super::{Reply, Shared, write};
 use crate::Error;
 use crate::backgrounds::Backgrounds;
 use crate::service::lock;
@@ -187,6 +187,7 @@ impl Evaluator<'_> {
         let id = registered.id;
         for input in &runner.inputs.0 {
             self.readers.entry(input.stream.clone()).or_default().insert(id);
+            write(&self.shared.watched).insert(input.stream.clone());
             // The producer must now pass its watermark on.
             self.touched.extend(self.producers.get(&input.stream));
         }
@@ -218,6 +219,7 @@ impl Evaluator<'_> {
                 .is_some_and(|readers| readers.remove(&id) && readers.is_empty())
             {
                 self.readers.remove(&input.stream);
+                write(&self.shared.watched).remove(&input.stream);
             }
         }
         running.registered.charter.output.iter().for_each(|output| _ = self.producers.remove(output));

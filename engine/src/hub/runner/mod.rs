@@ -167,8 +167,7 @@ impl Runner {
         let (snapshot, Self { standing, workers, witness, .. }) =
             (Snapshot { outline, events, rows }, &mut runner);
         // It has fitted its budget before.
-        let unlimited = Budget { rows: u64::MAX, time: Duration::MAX };
-        let (restored, usage) = unlimited.meter(0, || standing.restore(snapshot, workers))?;
+        let (restored, usage) = Budget::UNLIMITED.meter(0, || standing.restore(snapshot, workers))?;
         if let Some(witness) = witness {
             witness.closes.push_back(Arc::new(standing.clock.contents(START)));
             witness.close();

@@ -15,7 +15,7 @@ use super::streams::Stream;
 use super::{body, execute, select};
 use crate::Error;
 use crate::hub::ALL_TIME;
-use crate::watermark::END;
+use crate::watermark::{END, START};
 
 /// The most events in one entry. Longer ones would compress better, but are packed on one thread.
 pub(crate) const LONGEST_ENTRY: usize = 512;
@@ -184,6 +184,28 @@ pub(crate) fn append(
     }
     let entry = Arc::new(Entry { place, arrival, watermark_before, watermark_after, events });
     Ok(Some(Appended { stream: stream.name.clone().unwrap_or_default(), previous, entry }))
+}
+
+/// Adds events that the hub has made itself, raises the watermark to `promised`, and saves the stream.
+pub(crate) fn append_all(
+    db: &Connection,
+    stream: &mut Stream,
+    events: &[Arc<Event>],
+    arrival: Arrival,
+    promised: Timestamp,
+) -> Result<Vec<Appended>, Error> {
+    let runs = events.chunks(LONGEST_ENTRY).map(|events| Run { events: events.into(), ..Run::default() });
+    let (mut runs, mut entries) = (runs.chain(events.is_empty().then(Run::default)).peekable(), Vec::new());
+    while let Some(run) = runs.next() {
+        entries.extend(append(
+            db,
+            stream,
+            &run,
+            arrival,
+            if runs.peek().is_none() { promised } else { START },
+        )?);
+    }
+    stream.save(db).map(|()| entries)
 }
 
 /// About what an entry takes on disk, with its rows in the indexes.

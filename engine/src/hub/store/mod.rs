@@ -1,5 +1,6 @@
 //! The data directory: one SQLite database, which one process has open.
 
+pub(super) mod containers;
 pub(super) mod knowledge;
 pub(super) mod log;
 pub(super) mod parcel;
@@ -19,8 +20,11 @@ use crate::Error;
 use crate::service::lock;
 
 /// The version of the stored format that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
+/// Each makes the next version from the one before. Once released, none is changed.
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 const DATABASE: &str = "tripletide.db";
+const WRITE_AHEAD_LOG: &str = "tripletide.db-wal";
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"TTid");
 /// Events and data are refused with less room than this, so that reports and deletions still fit.
 const RESERVE: u64 = 64 << 20;
@@ -79,13 +83,13 @@ fn claim(directory: &Path) -> Result<File, Error> {
     }
 }
 
-/// Says whether the database has been set up, and refuses one that is not ours to read.
-fn check_format(db: &Connection, path: &Path) -> Result<bool, Error> {
+/// The database's version, which is 0 if it is empty. Refuses one that is not ours to read.
+fn check_format(db: &Connection, path: &Path) -> Result<u32, Error> {
     let number = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0));
     let number = |pragma| number(pragma).map_err(|error| unusable(path, error));
     match (number("application_id")?, number("user_version")?) {
-        (0, 0) if db.query_one("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? => Ok(false),
-        (APPLICATION_ID, FORMAT_VERSION) => Ok(true),
+        (0, 0) if db.query_one("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? => Ok(0),
+        (APPLICATION_ID, version @ 1..=FORMAT_VERSION) => Ok(version),
         (APPLICATION_ID, version) => Err(unusable(
             path,
             format!(
@@ -100,16 +104,17 @@ impl Store {
     pub(super) fn open(directory: &Path) -> Result<Self, Error> {
         let (claimed, path) = (claim(directory)?, directory.join(DATABASE));
         let db = Connection::open(&path).map_err(|error| unusable(&path, error))?;
-        let is_set_up = check_format(&db, &path)?;
+        let version = check_format(&db, &path)?;
+        db.busy_timeout(std::time::Duration::from_millis(50))?;
         db.set_prepared_statement_cache_capacity(64);
         db.execute_batch(
             "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
              PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8192",
         )?;
-        if !is_set_up {
+        if version < FORMAT_VERSION {
             db.execute_batch(&format!(
                 "BEGIN; {} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT",
-                include_str!("schema.sql")
+                MIGRATIONS[version as usize..].concat()
             ))?;
         }
         let writer = Mutex::new(Some((db, Survives::Anything)));
@@ -143,9 +148,16 @@ impl Store {
             *mode = survives;
         }
         let transaction = db.transaction()?;
-        let value = work(&transaction)?;
-        transaction.commit()?;
-        Ok(then(value))
+        let committed = work(&transaction).and_then(|value| Ok(transaction.commit().map(|()| value)?));
+        if let Err(Error::DiskFull) = committed {
+            empty_log(db);
+        }
+        committed.map(then)
+    }
+
+    /// Puts on disk the transactions that so far survive only a crash.
+    pub(super) fn sync(&self) -> Result<(), Error> {
+        Ok(File::options().append(true).open(self.directory.join(WRITE_AHEAD_LOG))?.sync_data()?)
     }
 
     /// Reads what has been committed, as of one moment, while writing goes on.
@@ -167,10 +179,18 @@ impl Store {
 
     /// Refuses to go on unless the disk has room for `bytes` and the reserve.
     pub(super) fn check_room(&self, bytes: usize) -> Result<(), Error> {
-        let disk = fs4::statvfs(&self.directory).map_err(|error| unusable(&self.directory, error))?;
-        // What is written goes first to the write-ahead log, and then to the database.
-        let needed = RESERVE.min(disk.total_space() / 3) + 2 * bytes as u64;
-        if disk.available_space() < needed { Err(Error::DiskFull) } else { Ok(()) }
+        let has_room = || -> std::io::Result<bool> {
+            // What is written goes first to the write-ahead log, and from there to the database.
+            let (disk, log) =
+                (fs4::statvfs(&self.directory)?, fs::metadata(self.directory.join(WRITE_AHEAD_LOG))?);
+            Ok(disk.available_space() >= RESERVE.min(disk.total_space() / 3) + log.len() + 2 * bytes as u64)
+        };
+        let has_room = || has_room().map_err(|error| unusable(&self.directory, error));
+        if has_room()? {
+            return Ok(());
+        }
+        lock(&self.writer).iter().for_each(|(db, _)| empty_log(db));
+        if has_room()? { Ok(()) } else { Err(Error::DiskFull) }
     }
 
     /// Gives some free pages back to the file system, and says whether there are more to give.
@@ -205,7 +225,7 @@ impl Store {
     pub(super) fn restore(backup: &Path, directory: &Path) -> Result<(), Error> {
         let source = Connection::open_with_flags(backup, OpenFlags::SQLITE_OPEN_READ_ONLY);
         let source = source.map_err(|error| unusable(backup, error))?;
-        if !check_format(&source, backup)? {
+        if check_format(&source, backup)? == 0 {
             return Err(unusable(backup, "this is not a Tripletide backup"));
         }
         let verdict = source.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0));
@@ -221,6 +241,11 @@ impl Store {
         copy(&source, &partial)?;
         Ok(fs::rename(partial, path)?)
     }
+}
+
+/// Moves the write-ahead log into the database and gives its space back, as far as readers allow.
+fn empty_log(db: &Connection) {
+    let _ = db.pragma(None, "wal_checkpoint", "TRUNCATE", |_| Ok(()));
 }
 
 fn copy(db: &Connection, file: &Path) -> Result<(), Error> {

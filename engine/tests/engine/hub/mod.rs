@@ -2,6 +2,7 @@
 
 mod data;
 mod rights;
+pub(crate) mod space;
 mod storage;
 mod subscriptions;
 mod time;
@@ -84,8 +85,12 @@ impl Site {
         update(&self.hub, text).unwrap();
     }
 
+    pub(crate) fn advance(&self, by: Duration) {
+        self.options.clock.advance(by);
+    }
+
     fn wait(&self, seconds: f64) {
-        self.options.clock.advance(Duration::from_secs_f64(seconds));
+        self.advance(Duration::from_secs_f64(seconds));
         self.hub.sync().unwrap();
     }
 

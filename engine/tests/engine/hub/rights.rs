@@ -12,7 +12,7 @@ const VALUES: &str = "SELECT ?v { ?s :v ?v }";
 
 fn grant(streams: &str, graphs: &str) -> Grant {
     let names = |text: &str| text.split_whitespace().map(|name| name.replace(':', EX)).collect::<Names>();
-    Grant { streams: names(streams), graphs: names(graphs) }
+    Grant { streams: names(streams), graphs: names(graphs), ..Grant::default() }
 }
 
 fn users(bob: Grant) -> Option<BTreeMap<String, Rights>> {

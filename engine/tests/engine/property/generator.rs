@@ -45,6 +45,22 @@ impl Generator<'_> {
         self.select(&pattern, true)
     }
 
+    /// A selector's pattern.
+    pub(super) fn with_context(&mut self) -> String {
+        let (own, context) = (self.group(2, Place::Top), self.group(1, Place::Correlated));
+        let join = self.random.pick(&[
+            "",
+            "",
+            "OPTIONAL",
+            "MINUS",
+            "FILTER NOT EXISTS",
+            "FILTER EXISTS",
+            "{} UNION",
+        ]);
+        let last = self.part(1, Place::Top);
+        format!("{own} {join} {{ GRAPH ?context {{ {context} }} }} {last}")
+    }
+
     pub(super) fn for_oracle(text: &str) -> String {
         let events = (0..2).fold(text.to_owned(), |text, window| {
             text.replace(&format!("#events {window}\n"), &format!("GRAPH :events {{ ?e :in :w{window} }} "))
@@ -151,6 +167,8 @@ impl Generator<'_> {
         let (a, b) = (self.variable(), self.variable());
         match self.random.below(10) {
             0 => format!("{a} != {b}"),
+            // The sum keeps IRIs from `>=`: the standard makes that an error, and the oracle does not.
+            8 => format!("{a} {} {b}", self.random.pick(&["=", "<", ">= 0 +"])),
             1 => format!("{a} > 0 || isIRI({b})"),
             2 => format!("!BOUND({a}) || {b} = :a"),
             3 => format!("{a} NOT IN (:b, 2)"),

@@ -3,7 +3,9 @@
 mod closures;
 mod durability;
 mod generator;
+mod histories;
 mod queries;
+mod selectors;
 mod windows;
 
 use rand::rngs::Xoshiro256PlusPlus;

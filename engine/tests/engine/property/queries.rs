@@ -10,7 +10,7 @@ use super::windows::{Kind, Window, as_text, closes, reports};
 use super::{Random, for_each_seed};
 use crate::support::{Case, EX, PREFIXES, ex, query, second, triples, turtle};
 
-fn add(dataset: &mut Dataset, triples: &[Triple], graph: Option<&Term>) {
+pub(super) fn add(dataset: &mut Dataset, triples: &[Triple], graph: Option<&Term>) {
     let graph = graph.map_or(GraphName::DefaultGraph, |name| NamedNode::new_unchecked(name.lexical()).into());
     for [subject, predicate, object] in
         triples.iter().map(|triple| triple.each_ref().map(|term| term.to_oxrdf().unwrap()))
@@ -20,7 +20,7 @@ fn add(dataset: &mut Dataset, triples: &[Triple], graph: Option<&Term>) {
     }
 }
 
-fn evaluate(sparql: &spargebra::Query, dataset: &Dataset) -> Vec<String> {
+pub(super) fn evaluate(sparql: &spargebra::Query, dataset: &Dataset) -> Vec<String> {
     let QueryResults::Solutions(solutions) =
         QueryEvaluator::new().without_optimizations().prepare(sparql).execute(dataset).unwrap()
     else {

@@ -1,0 +1,194 @@
+//! Queries that differ only in constants have one shape, and can run as one plan.
+//!
+//! In that plan some constants are parameters. Each query is then an *instance*: an event in one
+//! more window, named by a number, with a triple for the value of each parameter.
+
+use foldhash::HashMap;
+use spargebra::algebra::{
+    AggregateExpression, AggregateFunction, Expression, Function, GraphPattern, OrderExpression,
+};
+use spargebra::term::{NamedNodePattern, TermPattern, Variable};
+use tripletide_model::{Event, Term, Timestamp, Triple};
+
+use crate::error::QueryError;
+use crate::functions::{EXTENSION, TRIPLE_TIMESTAMP};
+use crate::query::{Parsed, Query};
+use crate::syntax::{Kind, tokenize, with_stack_for};
+
+/// Starts the name of a parameter. The grammar lets no variable have it.
+pub(crate) const PARAMETER: char = '¶';
+
+/// A query without its constants, and those.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    /// Queries with the same outline differ in nothing but `constants`, and in what they declare.
+    pub outline: String,
+    /// The constants that can be parameters, in a fixed order.
+    pub constants: Vec<Term>,
+}
+
+pub(crate) fn parameter_property(number: usize) -> Term {
+    Term::internal(&format!("parameter{number}"))
+}
+
+impl Shape {
+    /// The event that makes a query an instance of a plan in which some constants are `varying`.
+    pub fn instance(constants: &[Term], varying: &[bool], name: Term, mut context: Vec<Triple>) -> Event {
+        let values = constants.iter().enumerate().filter(|(number, _)| varying[*number]);
+        context
+            .extend(values.map(|(number, value)| [name.clone(), parameter_property(number), value.clone()]));
+        Event { name, time: Timestamp::MIN, triples: context }
+    }
+}
+
+impl Query {
+    /// Takes the constants out of it.
+    pub fn shape(&self) -> Shape {
+        with_stack_for(self.parsed.size, || {
+            let (algebra, constants) = lift(&self.parsed, |_| true);
+            let (text, mut outline, mut invented) = (algebra.to_string(), String::new(), HashMap::default());
+            for token in tokenize(&text) {
+                // spargebra names blank nodes, and the results of aggregates, at random.
+                let is_variable = token.kind == Kind::Variable && crate::lower::is_invented(&token.text[1..]);
+                if is_variable || token.text.starts_with("_:") {
+                    let next = invented.len();
+                    outline +=
+                        &format!("{}{} ", &token.text[..1], invented.entry(token.text).or_insert(next));
+                } else {
+                    outline.extend([token.text, " "]);
+                }
+            }
+            Shape { outline: outline + self.parsed.prologue.base.as_str(), constants }
+        })
+    }
+
+    /// The query for all those of its shape whose constants are the same as its own, unless `varying`.
+    /// Each row of its plan starts with the name of an instance.
+    pub fn with_parameters(&self, varying: &[bool]) -> Result<Self, QueryError> {
+        with_stack_for(self.parsed.size, || {
+            let (algebra, _) = lift(&self.parsed, |number| varying[number]);
+            Self::new(Parsed { algebra, has_instances: true, ..Parsed::clone(&self.parsed) })
+        })
+    }
+}
+
+/// The algebra with parameters for the chosen constants, and all the constants.
+fn lift(query: &Parsed, is_chosen: impl Fn(usize) -> bool) -> (spargebra::Query, Vec<Term>) {
+    let mut algebra = query.algebra.clone();
+    // A predicate decides which triples of a stream are read at all, so it stays.
+    let mut lifter =
+        Lifter { is_chosen: &is_chosen, lifts_predicates: query.is_selector, constants: Vec::new() };
+    let (spargebra::Query::Select { pattern, .. }
+    | spargebra::Query::Construct { pattern, .. }
+    | spargebra::Query::Describe { pattern, .. }
+    | spargebra::Query::Ask { pattern, .. }) = &mut algebra;
+    lifter.pattern(pattern);
+    (algebra, lifter.constants)
+}
+
+struct Lifter<'a> {
+    is_chosen: &'a dyn Fn(usize) -> bool,
+    lifts_predicates: bool,
+    constants: Vec<Term>,
+}
+
+impl Lifter<'_> {
+    fn lift<T: From<Variable>>(&mut self, constant: Term, place: &mut T) {
+        let number = self.constants.len();
+        self.constants.push(constant);
+        if (self.is_chosen)(number) {
+            *place = Variable::new_unchecked(format!("{PARAMETER}{number}")).into();
+        }
+    }
+
+    fn pattern(&mut self, pattern: &mut GraphPattern) {
+        match pattern {
+            GraphPattern::Bgp { patterns } => {
+                for triple in patterns {
+                    for place in [&mut triple.subject, &mut triple.object] {
+                        match &*place {
+                            TermPattern::NamedNode(node) => self.lift(node.into(), place),
+                            TermPattern::Literal(literal) => self.lift(literal.into(), place),
+                            _ => {}
+                        }
+                    }
+                    if let (NamedNodePattern::NamedNode(node), true) =
+                        (&triple.predicate, self.lifts_predicates)
+                    {
+                        self.lift(node.into(), &mut triple.predicate);
+                    }
+                }
+            }
+            // A path of no steps treats a constant differently from a variable.
+            GraphPattern::Path { .. } | GraphPattern::Values { .. } => {}
+            GraphPattern::Join { left, right }
+            | GraphPattern::Lateral { left, right }
+            | GraphPattern::Union { left, right }
+            | GraphPattern::Minus { left, right } => {
+                [left, right].into_iter().for_each(|side| self.pattern(side))
+            }
+            GraphPattern::LeftJoin { left, right, expression } => {
+                [left, right].into_iter().for_each(|side| self.pattern(side));
+                expression.iter_mut().for_each(|condition| self.expression(condition));
+            }
+            GraphPattern::Filter { expr: expression, inner }
+            | GraphPattern::Extend { inner, expression, .. } => {
+                self.pattern(inner);
+                self.expression(expression);
+            }
+            GraphPattern::OrderBy { inner, expression } => {
+                self.pattern(inner);
+                for OrderExpression::Asc(key) | OrderExpression::Desc(key) in expression {
+                    self.expression(key);
+                }
+            }
+            GraphPattern::Group { inner, aggregates, .. } => {
+                self.pattern(inner);
+                for (_, aggregate) in aggregates {
+                    match aggregate {
+                        AggregateExpression::FunctionCall { name: AggregateFunction::Custom(_), .. } => {}
+                        AggregateExpression::FunctionCall { expr, .. } => self.expression(expr),
+                        AggregateExpression::CountSolutions { .. } => {}
+                    }
+                }
+            }
+            GraphPattern::Graph { inner, .. }
+            | GraphPattern::Project { inner, .. }
+            | GraphPattern::Distinct { inner }
+            | GraphPattern::Reduced { inner }
+            | GraphPattern::Slice { inner, .. }
+            | GraphPattern::Service { inner, .. } => self.pattern(inner),
+        }
+    }
+
+    fn expression(&mut self, expression: &mut Expression) {
+        use Expression::*;
+        let operands: Vec<&mut Expression> = match expression {
+            NamedNode(node) => return self.lift((&*node).into(), expression),
+            Literal(literal) => return self.lift((&*literal).into(), expression),
+            Variable(_) | Bound(_) => return,
+            Exists(pattern) => return self.pattern(pattern),
+            // These are compiled or planned with their constants.
+            FunctionCall(Function::Regex | Function::Replace, _) => return,
+            FunctionCall(Function::Custom(name), _)
+                if name.as_str().starts_with(EXTENSION) || *name == TRIPLE_TIMESTAMP =>
+            {
+                return;
+            }
+            Or(a, b)
+            | And(a, b)
+            | Equal(a, b)
+            | SameTerm(a, b)
+            | Greater(a, b)
+            | GreaterOrEqual(a, b)
+            | Less(a, b)
+            | LessOrEqual(a, b) => vec![a, b],
+            Add(a, b) | Subtract(a, b) | Multiply(a, b) | Divide(a, b) => vec![a, b],
+            UnaryPlus(a) | UnaryMinus(a) | Not(a) => vec![a],
+            If(a, b, c) => vec![a, b, c],
+            In(a, list) => [&mut **a].into_iter().chain(list).collect(),
+            Coalesce(list) | FunctionCall(_, list) => list.iter_mut().collect(),
+        };
+        operands.into_iter().for_each(|operand| self.expression(operand));
+    }
+}
