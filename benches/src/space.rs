@@ -51,7 +51,10 @@ trait Tasks {
         (0..size).collect::<Vec<_>>().chunks(1000).try_for_each(|numbers| self.write(numbers))?;
         let take = |round: usize| {
             let answer = self.take(round % 3)?;
-            let digits = answer.split("#task").nth(1).and_then(|rest| rest.split('>').next());
+            let digits = answer
+                .split("#task")
+                .nth(1)
+                .and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
             ensure!(
                 digits.context("no task")?.parse::<usize>()? % 3 == round % 3,
                 "not the hardest: {answer}"

@@ -35,7 +35,11 @@ impl Random {
 /// Runs a check for each seed. It says whether its case had any rows, as a third must.
 fn for_each_seed(seeds: u64, check: impl Fn(u64, &mut Random) -> bool) {
     let seeds = std::env::var("SEEDS").map_or(seeds, |seeds| seeds.parse().unwrap());
-    let with_rows =
-        (0..seeds).filter(|seed| check(*seed, &mut Random(Xoshiro256PlusPlus::seed_from_u64(*seed)))).count();
+    let check = |seed: &u64| check(*seed, &mut Random(Xoshiro256PlusPlus::seed_from_u64(*seed)));
+    if let Ok(seed) = std::env::var("SEED") {
+        check(&seed.parse().unwrap());
+        return;
+    }
+    let with_rows = (0..seeds).filter(check).count();
     assert!(with_rows as u64 * 3 > seeds, "only {with_rows} of {seeds} cases had rows");
 }

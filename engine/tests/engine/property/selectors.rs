@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use oxrdf::Dataset;
 use spargebra::SparqlParser;
+use tripletide::Triple;
 use tripletide::space::{ContainerSettings, Count, NewEntry};
 
 use super::generator::{Generator, triple};
@@ -25,6 +26,11 @@ pub(super) fn vary(text: &str, random: &mut Random) -> String {
     text.split(' ').map(word).collect::<Vec<_>>().join(" ")
 }
 
+/// It has every node, since spareval wrongly gives no empty path from a constant that is not in the graph.
+fn graph(least: usize, most: usize, random: &mut Random) -> Vec<Triple> {
+    triples(&(random.some(least, most, triple).join(" ") + " :a :u :b, :c"))
+}
+
 #[test]
 fn selectors_that_share_a_dataflow_equal_evaluation_on_each_entry() {
     let site = Site::with(|_| {});
@@ -34,11 +40,11 @@ fn selectors_that_share_a_dataflow_equal_evaluation_on_each_entry() {
         let pattern = Generator { random, windows: 0, fresh: 0 }.with_context();
         let (mut entries, mut has_matched) = (Vec::new(), false);
         for _ in 0..8 {
-            for graph in random.some(0, 3, |random| triples(&random.some(2, 9, triple).join(" "))) {
+            for graph in random.some(0, 3, |random| graph(2, 9, random)) {
                 let entry = NewEntry { root: Some(graph[0][0].clone()), ..NewEntry::new(graph) };
                 entries.extend(space.write("c", [entry], Duration::ZERO).unwrap());
             }
-            let (pattern, context) = (vary(&pattern, random), triples(&random.some(1, 6, triple).join(" ")));
+            let (pattern, context) = (vary(&pattern, random), graph(1, 6, random));
             let oracle = format!("{PREFIXES} SELECT ?z {{ {} }}", pattern.replace("?context", ":context"));
             let oracle = SparqlParser::new().parse_query(&oracle).unwrap();
             let matches = entries.iter().filter(|entry| {
