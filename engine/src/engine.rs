@@ -1,18 +1,18 @@
 //! The engine as a program embeds it: register queries, push events, receive reports.
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crossbeam_channel::{Sender, bounded, select, unbounded};
+use crossbeam_channel::{Sender, bounded, select};
 use foldhash::HashMap;
 use tripletide_model::{Event, Report, Timestamp, Triple, is_legal};
 use tripletide_queries::{Query, QueryParser};
 
+use crate::mailbox::{Mailbox, Outbox};
 use crate::notice::show;
 use crate::sequencer::Sequencer;
-use crate::service::{Command, LONGEST_BACKLOG, Noticeboard, Outbox, lock, serve};
+use crate::service::{Command, LONGEST_BACKLOG, Noticeboard, lock, serve};
 use crate::watermark::Watermark;
 use crate::workers::spawn;
 use crate::{Change, Error, Knowledge, Notice, Subscription};
@@ -99,10 +99,10 @@ impl Engine {
     /// Registers a query, which sees the events that are pushed from now on. One that reads no
     /// stream is a live view of the static data, whose first report has all its rows.
     pub fn register(&self, query: &Query) -> Result<Subscription, Error> {
-        let ((sender, reports), waiting) = (unbounded(), Arc::default());
-        let outbox = Outbox { reports: sender, waiting: Arc::clone(&waiting) };
+        let mailbox = Arc::<Mailbox>::default();
+        let outbox = Outbox(Arc::clone(&mailbox));
         let id = self.ask(|reply| Command::Register(query.clone(), outbox, reply))?;
-        Ok(Subscription { id, reports, waiting, commands: self.commands.clone() })
+        Ok(Subscription { id, mailbox, commands: self.commands.clone() })
     }
 
     /// Adds events to a stream: all of them or, after an error, none. Waits if the engine is behind.
@@ -146,8 +146,8 @@ impl Engine {
 
     fn check_backlogs(&self) -> Result<(), Error> {
         let backlogs = &mut lock(&self.board).backlogs;
-        backlogs.retain(|_, (_, waiting)| {
-            waiting.upgrade().is_some_and(|waiting| waiting.load(Ordering::Relaxed) >= LONGEST_BACKLOG)
+        backlogs.retain(|_, (_, mailbox)| {
+            mailbox.upgrade().is_some_and(|mailbox| mailbox.len() >= LONGEST_BACKLOG)
         });
         backlogs
             .values()

@@ -1,12 +1,17 @@
 //! Query networks: a `CONSTRUCT` query's reports are the events of the stream that has its name.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tripletide_model::Form;
 use tripletide_queries::{Query, QueryError};
 
 /// Refuses queries that read each other's output in a cycle.
 pub fn check_network(queries: &[Query]) -> Result<(), QueryError> {
     producers_first(&queries.iter().collect::<Vec<_>>()).map(drop)
+}
+
+/// The names of the streams that some queries write.
+pub(crate) fn derived_streams(queries: &[Query]) -> HashSet<&str> {
+    queries.iter().filter(|query| query.heading().form == Form::Graph).map(Query::name).collect()
 }
 
 /// The positions of the queries, with each after those whose output it reads and otherwise as given.

@@ -1,22 +1,23 @@
-//! Turns the changes to a query's result into its reports.
+//! Pairs a dataflow's closes with the changes to its result, and has their reports made in order.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::HashMap;
-use tripletide_model::{Heading, Report, Row, Span, Timestamp};
-use tripletide_operators::{SortKey, Sorter, Tick, Update};
+use tripletide_model::{Report, Row, Span, Timestamp};
+use tripletide_operators::{Sorter, Tick, Update};
 use tripletide_queries::plan::Plan;
-use tripletide_queries::{Emit, Query, Window};
+use tripletide_queries::{Emit, Query};
 
-use crate::clock::{Schedule, bounds};
+use crate::clock::Schedule;
+use crate::family::Family;
+use crate::ledger::{Ledger, Style};
 
 /// The order of the reports of different queries: by the advance that closed them, then by time.
 pub(crate) type Turn = (u64, Timestamp);
 
 /// Closes that are yet to be reported.
+#[derive(Clone, Copy)]
 struct Due {
     turn: Turn,
     /// If present, the result stays the same at each scheduled close before this time.
@@ -24,43 +25,50 @@ struct Due {
     closed: Instant,
 }
 
+/// A report that waits for its turn.
+pub(crate) struct Made {
+    pub turn: Turn,
+    /// Whose it is, in a family.
+    pub member: Option<u64>,
+    pub report: Report,
+    /// When its close was made.
+    pub closed: Instant,
+}
+
 pub(crate) struct Reporter {
-    heading: Arc<Heading>,
-    windows: Vec<Window>,
+    style: Style,
     schedule: Schedule,
-    emit: Emit,
-    sorter: Sorter,
     due: VecDeque<Due>,
     updates: VecDeque<Update>,
+    made: VecDeque<Made>,
     pub next_tick: Tick,
-    /// The result in order, if all of it is reported.
-    result: BTreeMap<SortKey, isize>,
-    /// The result, if it must be compared with that of a dataflow that takes this one's place.
-    pub kept: Option<HashMap<Row, isize>>,
-    /// The time of the last report, and its ordinal.
-    pub last: Option<(Timestamp, u64)>,
+    /// Unused if there is a family.
+    pub ledger: Ledger,
+    pub family: Option<Family>,
 }
 
 impl Reporter {
     pub(crate) fn new(query: &Query, plan: &Plan, emit: Emit, may_restart: bool) -> Self {
         Self {
-            heading: Arc::clone(query.heading()),
-            windows: query.windows().into(),
+            style: Style {
+                windows: query.windows().into(),
+                emit,
+                sorter: Sorter::new(&plan.output),
+                may_restart,
+            },
             schedule: Schedule::new(query),
-            emit,
-            sorter: Sorter::new(&plan.output),
             due: VecDeque::new(),
             updates: VecDeque::new(),
+            made: VecDeque::new(),
             next_tick: 0,
-            result: BTreeMap::new(),
-            kept: (may_restart && emit != Emit::Whole).then(HashMap::default),
-            last: None,
+            ledger: Ledger::new(Arc::clone(query.heading())),
+            family: None,
         }
     }
 
     /// Expects the next tick, or else a run of closes without one.
     pub(crate) fn expect(&mut self, turn: Turn, quiet_until: Option<Timestamp>) {
-        if quiet_until.is_none() || self.emit == Emit::Whole {
+        if quiet_until.is_none() || self.style.emit == Emit::Whole {
             self.due.push_back(Due { turn, quiet_until, closed: Instant::now() });
         }
     }
@@ -71,9 +79,9 @@ impl Reporter {
 
     /// Goes on with a new dataflow, whose first tick brings the whole result.
     pub(crate) fn restart(&mut self) {
+        let changes = self.family.as_mut().map_or_else(|| self.ledger.restart().collect(), Family::restart);
+        self.updates = changes.into_iter().map(|(row, diff)| (row, 0, diff)).collect();
         self.next_tick = 0;
-        self.result.clear();
-        self.updates = self.kept.iter().flatten().map(|(row, count)| (row.clone(), 0, -count)).collect();
     }
 
     /// Drops the closes from `time` on.
@@ -83,7 +91,7 @@ impl Reporter {
 
     /// Whether a close without a change has a report.
     pub(crate) fn repeats_result(&self) -> bool {
-        !self.result.is_empty()
+        self.family.as_ref().map_or(!self.ledger.result.is_empty(), Family::repeats_result)
     }
 
     /// Whether the next report needs no more than the first `ticks`.
@@ -91,98 +99,61 @@ impl Reporter {
         self.due.front().is_some_and(|due| due.quiet_until.is_some() || self.next_tick < ticks)
     }
 
-    pub(crate) fn next_turn(&self) -> Option<Turn> {
-        self.due.front().map(|due| due.turn)
+    /// Makes the reports that are due now, rather than in their turn, and shows each to `read`.
+    pub(crate) fn report_early(&mut self, mut read: impl FnMut(&Report)) {
+        while let Some(made) = self.make_own() {
+            read(&made.report);
+            self.made.push_back(made);
+        }
     }
 
-    /// The report of the next close, which may have no rows, and when that close was made.
-    pub(crate) fn next(&mut self) -> Option<(Report, Instant)> {
-        let Due { turn: (advance, time), quiet_until, closed } = self.due.pop_front()?;
-        let mut changes = Vec::new();
-        match quiet_until {
-            Some(until) => {
-                let next = self
-                    .schedule
-                    .first_from(time + Span::INSTANT)
-                    .filter(|next| *next < until && !self.result.is_empty());
-                next.into_iter()
-                    .for_each(|next| self.due.push_front(Due { turn: (advance, next), quiet_until, closed }));
-            }
-            None => {
-                let count = self.updates.iter().take_while(|(_, tick, _)| *tick == self.next_tick).count();
-                changes.extend(self.updates.drain(..count).map(|(row, _, diff)| (row, diff)));
-                self.next_tick += 1;
-            }
+    /// The turn of the next report, and its member. Every close must have been evaluated.
+    pub(crate) fn next_turn(&mut self) -> Option<(Turn, Option<u64>)> {
+        while self.family.is_some() && self.made.is_empty() {
+            self.make_for_members()?;
         }
-        let (rows, removed) = match self.emit {
-            Emit::Whole => (self.whole(changes), None),
-            Emit::Added => (self.differences(changes, [1]).into_iter().flatten().collect(), None),
-            Emit::Removed => (self.differences(changes, [-1]).into_iter().flatten().collect(), None),
-            Emit::Changes => {
-                let [added, removed] = self.differences(changes, [1, -1]);
-                (added, Some(removed))
-            }
+        self.made
+            .front()
+            .map(|made| (made.turn, made.member))
+            .or_else(|| Some((self.due.front()?.turn, None)))
+    }
+
+    /// The next report. Unless it is a member's, it may have no rows.
+    pub(crate) fn next(&mut self) -> Option<Made> {
+        self.next_turn()?;
+        self.made.pop_front().or_else(|| self.make_own())
+    }
+
+    fn make_own(&mut self) -> Option<Made> {
+        let (Due { turn, closed, .. }, changes) = self.next_close()?;
+        Some(Made { turn, member: None, report: self.ledger.report(turn.1, changes, &self.style), closed })
+    }
+
+    /// Makes all the reports of the next turn, since each member's come together as if it ran alone.
+    fn make_for_members(&mut self) -> Option<()> {
+        let turn = self.due.front()?.turn;
+        while self.due.front().is_some_and(|due| due.turn == turn) {
+            let (Due { closed, .. }, changes) = self.next_close()?;
+            self.family.as_mut()?.report(turn.1, changes, &self.style, |member, report| {
+                self.made.push_back(Made { turn, member: Some(member), report, closed });
+            });
+        }
+        self.made.make_contiguous().sort_by_key(|made| made.member);
+        Some(())
+    }
+
+    fn next_close(&mut self) -> Option<(Due, Vec<(Row, isize)>)> {
+        let due = self.due.pop_front()?;
+        let Some(until) = due.quiet_until else {
+            let count = self.updates.iter().take_while(|(_, tick, _)| *tick == self.next_tick).count();
+            self.next_tick += 1;
+            return Some((due, self.updates.drain(..count).map(|(row, _, diff)| (row, diff)).collect()));
         };
-        let mut report = Report {
-            heading: Arc::clone(&self.heading),
-            time,
-            ordinal: 0,
-            windows: Vec::new(),
-            rows,
-            removed,
-        };
-        if !report.is_empty() {
-            report.ordinal =
-                self.last.filter(|(last, _)| *last == time).map_or(0, |(_, ordinal)| ordinal + 1);
-            report.windows = self.windows.iter().map(|window| bounds(window, time)).collect();
-            self.last = Some((time, report.ordinal));
+        let (advance, time) = due.turn;
+        let next = self.schedule.first_from(time + Span::INSTANT);
+        if let Some(next) = next.filter(|next| *next < until && self.repeats_result()) {
+            self.due.push_front(Due { turn: (advance, next), ..due });
         }
-        Some((report, closed))
-    }
-
-    fn whole(&mut self, changes: Vec<(Row, isize)>) -> Vec<Row> {
-        for (row, diff) in changes {
-            match self.result.entry(self.sorter.key(row)) {
-                Entry::Occupied(count) if *count.get() == -diff => drop(count.remove()),
-                count => *count.or_default() += diff,
-            }
-        }
-        self.result.iter().flat_map(|(key, count)| std::iter::repeat_n(key.row(), *count as usize)).collect()
-    }
-
-    /// For each sign, the rows that the result has gained or lost, in order.
-    fn differences<const N: usize>(
-        &mut self,
-        mut changes: Vec<(Row, isize)>,
-        signs: [isize; N],
-    ) -> [Vec<Row>; N] {
-        differential_dataflow::consolidation::consolidate(&mut changes);
-        for (row, diff) in changes.iter().filter(|_| self.kept.is_some()).collect::<Vec<_>>() {
-            let kept = self.kept.get_or_insert_default();
-            let count = kept.entry(row.clone()).or_default();
-            *count += diff;
-            if *count == 0 {
-                kept.remove(row);
-            }
-        }
-        let width = self.heading.variables.len();
-        signs.map(|sign| {
-            let mut sorted = Vec::new();
-            // A row that has only moved in the order has been neither gained nor lost.
-            for same_row in changes.chunk_by(|(a, _), (b, _)| a[..width] == b[..width]) {
-                let net: isize = same_row.iter().map(|(_, diff)| diff * sign).sum();
-                let start = sorted.len();
-                for (row, diff) in same_row.iter().filter(|(_, diff)| net > 0 && diff * sign > 0) {
-                    sorted.extend(std::iter::repeat_n(
-                        self.sorter.key(row.iter().cloned()),
-                        diff.unsigned_abs(),
-                    ));
-                }
-                sorted[start..].sort_unstable();
-                sorted.truncate(start + net.max(0) as usize);
-            }
-            sorted.sort_unstable();
-            sorted.iter().map(SortKey::row).collect()
-        })
+        Some((due, Vec::new()))
     }
 }

@@ -11,10 +11,11 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use tripletide_model::{Event, Form, Report, Timestamp};
-use tripletide_queries::Query;
 use tripletide_queries::rules::Entailment;
+use tripletide_queries::{Query, Shape};
 
 use crate::backgrounds::{Backgrounds, Sight};
+use crate::family::Family;
 use crate::network::producers_first;
 use crate::standing::{Manner, Standing, refuse_windows};
 use crate::watermark::START;
@@ -48,10 +49,21 @@ struct Stream {
 
 struct Entry {
     id: QueryId,
+    /// Reports of one turn go in order of registration, but a producer's come before its readers'.
+    rank: QueryId,
     standing: Standing,
+    /// If others can share its plan.
+    shape: Option<Arc<Shape>>,
     /// The stream of each window.
     inputs: Vec<StreamId>,
     output: Option<StreamId>,
+}
+
+/// Where a new query runs.
+enum Home {
+    Own,
+    Family(usize),
+    NewFamily(Family),
 }
 
 pub(crate) struct Sequencer {
@@ -101,32 +113,96 @@ impl Sequencer {
     }
 
     pub(crate) fn register(&mut self, query: &Query, manner: Manner) -> Result<QueryId, Error> {
+        self.next_id += 1;
+        let id = QueryId(self.next_id);
+        let shape = (query.can_share() && !manner.is_inspected).then(|| Arc::new(query.shape()));
+        let (position, family) = match shape.as_ref().map_or(Home::Own, |shape| self.home_for(query, shape)) {
+            Home::Own => return self.add(id, query, shape, None, manner).map(|()| id),
+            Home::Family(position) => (Some(position), None),
+            Home::NewFamily(family) => (None, Some(family)),
+        };
+        if family.is_some() {
+            self.add(id, query, shape.clone(), family, manner)?;
+        }
+        // Nothing reads a family, so a new one is last.
+        let position = position.unwrap_or(self.entries.len() - 1);
+        let standing = &mut self.entries[position].standing;
+        shape.iter().for_each(|shape| standing.admit(id.0, query, shape, &mut self.backgrounds));
+        Ok(id)
+    }
+
+    /// A query sees only the events that come after it, so it can share only a clock that is as new.
+    fn home_for(&self, query: &Query, shape: &Arc<Shape>) -> Home {
+        let (mut varying, mut alike) = (vec![false; shape.constants.len()], 0);
+        for (position, Entry { standing, shape: theirs, .. }) in self.entries.iter().enumerate().rev() {
+            let is_alike =
+                |theirs: &&Arc<Shape>| theirs.outline == shape.outline && standing.clock.is_as_new();
+            let Some(theirs) = theirs.as_ref().filter(is_alike) else { continue };
+            match &standing.reporter.family {
+                Some(family) if family.covers(shape) => return Home::Family(position),
+                Some(family) => {
+                    varying.iter_mut().zip(&family.varying).for_each(|(ours, theirs)| *ours |= theirs)
+                }
+                None => {}
+            }
+            (varying, alike) = (shape.varying_with(theirs, &varying), alike + 1);
+        }
+        // Parameters count as patterns, and may take a query past the limit.
+        if alike < Shape::OWN_PLANS || query.with_parameters(&varying).is_err() {
+            Home::Own
+        } else {
+            Home::NewFamily(Family::new(Arc::clone(shape), varying))
+        }
+    }
+
+    fn add(
+        &mut self,
+        id: QueryId,
+        query: &Query,
+        shape: Option<Arc<Shape>>,
+        family: Option<Family>,
+        manner: Manner,
+    ) -> Result<(), Error> {
         let order = producers_first(
             &self.entries.iter().map(|entry| &entry.standing.query).chain([query]).collect::<Vec<_>>(),
         )?;
-        let mut standing = Standing::new(query, manner, &mut self.backgrounds, &mut self.workers)?;
+        let mut standing =
+            Standing::for_family(query, family, manner, &mut self.backgrounds, &mut self.workers)?;
         if query.windows().is_empty() {
             standing.look(self.advances, Vec::new());
         }
-        self.next_id += 1;
         let inputs = query.windows().iter().map(|window| self.stream(&window.stream)).collect();
         let output = (query.heading().form == Form::Graph && !query.windows().is_empty())
             .then(|| self.stream(query.name()));
-        let entry = Entry { id: QueryId(self.next_id), standing, inputs, output };
+        let entry = Entry { id, rank: id, standing, shape, inputs, output };
         let mut entries: Vec<_> = self.entries.drain(..).chain([entry]).map(Some).collect();
         self.entries = order.into_iter().filter_map(|position| entries[position].take()).collect();
         self.connect();
-        Ok(QueryId(self.next_id))
+        Ok(())
     }
 
     pub(crate) fn unregister(&mut self, id: QueryId) -> Result<(), Error> {
-        let Some(position) = self.entries.iter().position(|entry| entry.id == id) else { return Ok(()) };
+        let has_it = |entry: &Entry| {
+            entry.standing.reporter.family.as_ref().map_or(entry.id == id, |family| family.has(id.0))
+        };
+        let Some(position) = self.entries.iter().position(has_it) else { return Ok(()) };
+        if let Some(family) = &mut self.entries[position].standing.reporter.family {
+            family.remove(id.0);
+            if !family.is_empty() {
+                return Ok(());
+            }
+        }
         let dataflow = self.entries.remove(position).standing.build.dataflow;
         self.connect();
         self.workers.remove(dataflow)
     }
 
     fn connect(&mut self) {
+        let mut first = QueryId(u64::MAX);
+        for entry in self.entries.iter_mut().rev() {
+            first = first.min(entry.id);
+            entry.rank = first;
+        }
         self.streams.iter_mut().for_each(|stream| (stream.readers, stream.is_output) = (Vec::new(), false));
         for (position, entry) in self.entries.iter().enumerate() {
             for (window, stream) in entry.inputs.iter().enumerate() {
@@ -206,7 +282,7 @@ impl Sequencer {
                 self.workers.settle()?;
                 standing.collect(&mut self.workers, &mut self.backgrounds.notices);
             }
-            standing.report_early(|report| {
+            standing.reporter.report_early(|report| {
                 for event in report.events() {
                     distribute(output, later, position + 1, event);
                 }
@@ -230,24 +306,37 @@ impl Sequencer {
         }
         self.backgrounds.notices.drain(..).try_for_each(|notice| sink(Delivery::Notice(notice)))?;
 
-        let turn = |position: usize, entry: &Entry| Some(Reverse((entry.standing.next_turn()?, position)));
-        let mut turns: BinaryHeap<_> =
-            self.entries.iter().enumerate().filter_map(|(position, entry)| turn(position, entry)).collect();
-        while let Some(Reverse((_, position))) = turns.pop() {
+        let turn = |position: usize, entry: &mut Entry| {
+            let (turn, member) = entry.standing.reporter.next_turn()?;
+            Some(Reverse((turn, member.map_or(entry.rank, QueryId), position)))
+        };
+        let mut turns: BinaryHeap<_> = self
+            .entries
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(position, entry)| turn(position, entry))
+            .collect();
+        while let Some(Reverse((.., position))) = turns.pop() {
             let entry = &mut self.entries[position];
-            if let Some((report, closed)) =
-                entry.standing.next_report().filter(|(report, _)| !report.is_empty())
-            {
-                sink(Delivery::Report(entry.id, report, closed))?;
+            if let Some(made) = entry.standing.reporter.next().filter(|made| !made.report.is_empty()) {
+                sink(Delivery::Report(made.member.map_or(entry.id, QueryId), made.report, made.closed))?;
             }
             turns.extend(turn(position, entry));
         }
 
-        while let Some((id, error)) =
-            self.entries.iter_mut().find_map(|entry| Some((entry.id, entry.standing.failure.take()?)))
+        while let Some((error, entry)) =
+            self.entries.iter_mut().find_map(|entry| Some((entry.standing.failure.take()?, entry)))
         {
-            self.unregister(id)?;
-            sink(Delivery::Failure(id, error))?;
+            let family = entry.standing.reporter.family.as_ref();
+            let ids = family.map_or(vec![entry.id], |family| family.members().map(QueryId).collect());
+            let (reason, mut error) = (error.to_string(), Some(error));
+            for id in ids {
+                self.unregister(id)?;
+                sink(Delivery::Failure(
+                    id,
+                    error.take().unwrap_or_else(|| Error::QueryStopped(reason.clone())),
+                ))?;
+            }
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! The thread behind an [`Engine`](crate::Engine), which carries out its calls in order.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -9,6 +8,7 @@ use foldhash::HashMap;
 use tripletide_model::{Event, Report, Timestamp};
 use tripletide_queries::Query;
 
+use crate::mailbox::{Mailbox, Outbox};
 use crate::sequencer::{Delivery, QueryId, Sequencer};
 use crate::standing::Manner;
 use crate::watermark::END;
@@ -36,18 +36,12 @@ pub(crate) enum Command {
     Stop(Option<Reply<()>>),
 }
 
-/// The engine's end of a subscription.
-pub(crate) struct Outbox {
-    pub reports: Sender<Result<Report, Error>>,
-    pub waiting: Arc<AtomicUsize>,
-}
-
 /// What the thread tells the engine's callers without being asked.
 #[derive(Default)]
 pub(crate) struct Noticeboard {
     pub notices: VecDeque<Notice>,
     /// The subscriptions that have been seen with too many reports waiting.
-    pub backlogs: HashMap<QueryId, (String, Weak<AtomicUsize>)>,
+    pub backlogs: HashMap<QueryId, (String, Weak<Mailbox>)>,
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -71,12 +65,14 @@ impl Post {
                 return Ok(());
             }
         };
-        let Some(Outbox { reports, waiting }) = self.outboxes.get(&id) else { return Ok(()) };
-        if let (LONGEST_BACKLOG.., Ok(report)) = (waiting.fetch_add(1, Ordering::Relaxed) + 1, &report) {
-            lock(&self.board).backlogs.insert(id, (report.heading.query.clone(), Arc::downgrade(waiting)));
-        }
-        if report.is_err() | reports.send(report).is_err() {
-            self.outboxes.remove(&id);
+        let Some(outbox) = self.outboxes.get(&id) else { return Ok(()) };
+        let heading = report.as_ref().ok().map(|report| Arc::clone(&report.heading));
+        match (outbox.send(report), heading) {
+            (_, None) => drop(self.outboxes.remove(&id)),
+            (LONGEST_BACKLOG.., Some(heading)) => {
+                lock(&self.board).backlogs.insert(id, (heading.query.clone(), Arc::downgrade(&outbox.0)));
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -85,7 +81,7 @@ impl Post {
 impl Drop for Post {
     /// A subscriber must be able to tell a failure from the end of its reports.
     fn drop(&mut self) {
-        self.outboxes.values().for_each(|outbox| drop(outbox.reports.send(Err(Error::Stopped))));
+        self.outboxes.values().for_each(|outbox| _ = outbox.send(Err(Error::Stopped)));
     }
 }
 

@@ -1,20 +1,20 @@
-//! One registered query: its clock, its dataflow and its reporter.
+//! One registered query, or a [family](crate::family) of them: its clock, its dataflow and its reporter.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use crossbeam_channel::{Receiver, unbounded};
 use tripletide_model::{Event, Expiration, Report, Term, Timestamp, is_legal};
 use tripletide_operators::reason::{Derivation, ReasoningError};
 use tripletide_operators::{Blueprint, Close, Seeds, Sources, StoredChange, Tick, WindowChange};
-use tripletide_queries::plan::Activity;
-use tripletide_queries::{Catalog, Emit, Query};
+use tripletide_queries::plan::{Activity, Plan};
+use tripletide_queries::{Catalog, Emit, Query, Shape};
 
 use crate::backgrounds::{Backgrounds, Dataset, Effect, Sight};
 use crate::clock::{Beat, Clock};
-use crate::reporter::{Reporter, Turn};
+use crate::family::Family;
+use crate::reporter::Reporter;
 use crate::service::lock;
 use crate::snapshot::{Outline, Snapshot};
 use crate::workers::{DataflowId, Workers};
@@ -53,8 +53,6 @@ pub(crate) struct Standing {
     /// How many have been, and the time of the last.
     fed: Tick,
     closed: Option<Timestamp>,
-    /// Reports that were made early, because other queries read them.
-    made: VecDeque<(Turn, Report, Instant)>,
     pub failure: Option<Error>,
 }
 
@@ -65,29 +63,35 @@ pub(crate) fn refuse_windows(query: &Query) -> Result<(), Error> {
     Err(query.error_at(&window.stream, "a one-shot query cannot read a stream", advice).into())
 }
 
+fn warn(query: &Query, plan: &Plan, backgrounds: &mut Backgrounds) {
+    for warning in &plan.warnings {
+        backgrounds.tell(Notice::Warning(format!("in query {}, {warning}", query.name())));
+    }
+}
+
 impl Build {
     fn new(
         query: &Query,
+        family: Option<&Family>,
         manner: &Manner,
         backgrounds: &mut Backgrounds,
         workers: &mut Workers,
     ) -> Result<Self, Error> {
         let dataset = backgrounds.dataset(query, &manner.sight)?;
         let stored = backgrounds.stored(&dataset)?;
+        let general = family.map(|family| query.with_parameters(&family.varying)).transpose()?;
         let plan = {
             let default = stored.default.read();
             let named: Vec<_> =
                 dataset.named.iter().map(|(name, _)| (name.clone(), stored.named[name].read())).collect();
             let named = named.iter().map(|(name, graph)| (name.clone(), &**graph)).collect();
-            query.plan(&Catalog {
+            general.as_ref().unwrap_or(query).plan(&Catalog {
                 default: Some(&default),
                 named,
                 live: manner.follows_changes && query.windows().is_empty(),
             })?
         };
-        for warning in &plan.warnings {
-            backgrounds.tell(Notice::Warning(format!("in query {}, {warning}", query.name())));
-        }
+        warn(query, &plan, backgrounds);
         let sources = Sources::new(query, &plan, backgrounds.close(&dataset.premises)?)?;
         let activity =
             manner.is_inspected.then(|| Arc::new(Mutex::new(vec![Activity::default(); plan.nodes.len()])));
@@ -111,30 +115,52 @@ impl Standing {
         backgrounds: &mut Backgrounds,
         workers: &mut Workers,
     ) -> Result<Self, Error> {
-        let build = Build::new(query, &manner, backgrounds, workers)?;
+        Self::for_family(query, None, manner, backgrounds, workers)
+    }
+
+    /// With a family, `query` gives only the shape, and must then be [admitted](Self::admit) like any other.
+    pub(crate) fn for_family(
+        query: &Query,
+        family: Option<Family>,
+        manner: Manner,
+        backgrounds: &mut Backgrounds,
+        workers: &mut Workers,
+    ) -> Result<Self, Error> {
+        let build = Build::new(query, family.as_ref(), &manner, backgrounds, workers)?;
         let (plan, emit) =
             (&build.blueprint.plan, if manner.is_one_shot { Emit::Whole } else { query.emit() });
+        let mut reporter = Reporter::new(query, plan, emit, manner.follows_changes);
+        reporter.family = family;
         Ok(Self {
             query: query.clone(),
             clock: Clock::new(query, plan, manner.follows_changes),
-            reporter: Reporter::new(query, plan, emit, manner.follows_changes),
+            reporter,
             build,
             manner,
             closes: VecDeque::new(),
             fed: 0,
             closed: None,
-            made: VecDeque::new(),
             failure: None,
         })
+    }
+
+    /// Adds a query that its family covers, from the next close on.
+    pub(crate) fn admit(&mut self, member: u64, query: &Query, shape: &Shape, backgrounds: &mut Backgrounds) {
+        warn(query, &self.build.blueprint.plan, backgrounds);
+        self.reporter
+            .family
+            .iter_mut()
+            .for_each(|family| family.add(member, shape, Arc::clone(query.heading())));
     }
 
     /// Makes the closes that the watermark has passed, and says whether it stopped short of some.
     pub(crate) fn advance(&mut self, advance: u64, watermark: Timestamp) -> bool {
         self.clock.advance(watermark, |beat| match beat {
             Beat::Quiet(first, until) => self.reporter.expect((advance, first), Some(until)),
-            Beat::Close(close) => {
+            Beat::Close(mut close) => {
+                close.windows.extend(self.reporter.family.as_mut().map(Family::close));
                 self.reporter.expect((advance, close.time), None);
-                self.closes.push_back(close);
+                self.closes.push_back(Arc::new(close));
             }
         })
     }
@@ -173,22 +199,23 @@ impl Standing {
         self.feed(workers);
         workers.settle()?;
         self.collect(workers, notices);
-        self.next_report()
-            .map(|(report, _)| report)
+        self.reporter
+            .next()
+            .map(|made| made.report)
             .ok_or_else(|| self.failure.take().unwrap_or(Error::Stopped))
     }
 
     /// Describes a query whose closes have all been reported.
     pub(crate) fn snapshot(&self) -> Snapshot {
         let mut events = Vec::new();
-        let previous = self.reporter.kept.iter().flatten().filter(|_| self.closed.is_none());
+        let previous = self.reporter.ledger.kept.iter().filter(|_| self.closed.is_none());
         let (rows, previous) = previous.map(|(row, count)| (row.clone(), *count as i64)).unzip();
         let seeds = self.manner.seeds.as_deref().map(lock);
         let all_seeds = seeds.iter().flat_map(|seeds| seeds.live.iter().chain(&seeds.inherited));
         let outline = Outline {
             clock: self.clock.outline(&mut events),
             closed: self.closed,
-            reported: self.reporter.last,
+            reported: self.reporter.ledger.last,
             previous,
             seeds: all_seeds.map(|(row, seed)| (*row, *seed)).collect(),
             latest_tick: seeds.as_ref().and_then(|seeds| seeds.latest),
@@ -205,15 +232,13 @@ impl Standing {
         match outline.closed {
             Some(time) => drop(self.evaluate_alone(self.clock.contents(time), workers, &mut Vec::new())?),
             None => {
-                if let Some(kept) = &mut self.reporter.kept {
-                    kept.extend(
-                        rows.into_iter().zip(outline.previous).map(|(row, count)| (row, count as isize)),
-                    );
-                }
+                let previous =
+                    rows.into_iter().zip(outline.previous).map(|(row, count)| (row, count as isize));
+                self.reporter.ledger.kept.extend(previous);
                 self.reporter.restart();
             }
         }
-        self.reporter.last = outline.reported;
+        self.reporter.ledger.last = outline.reported;
         Ok(())
     }
 
@@ -261,7 +286,8 @@ impl Standing {
             inherited.extend(mem::take(live));
         }
         (self.fed, self.closed) = (0, None);
-        let old = mem::replace(&mut self.build, Build::new(&self.query, &self.manner, backgrounds, workers)?);
+        let new = Build::new(&self.query, self.reporter.family.as_ref(), &self.manner, backgrounds, workers)?;
+        let old = mem::replace(&mut self.build, new);
         workers.remove(old.dataflow)?;
         self.clock.refill();
         self.reporter.restart();
@@ -306,25 +332,6 @@ impl Standing {
         contradictions.sort_by_cached_key(|contradiction| (contradiction.time, contradiction.to_string()));
         contradictions.dedup();
         notices.extend(contradictions.into_iter().map(Notice::Contradiction));
-    }
-
-    /// Makes the reports that are due now, rather than in their turn, and shows each to `read`.
-    pub(crate) fn report_early(&mut self, mut read: impl FnMut(&Report)) {
-        while let Some(turn) = self.reporter.next_turn()
-            && let Some((report, closed)) = self.reporter.next()
-        {
-            read(&report);
-            self.made.push_back((turn, report, closed));
-        }
-    }
-
-    pub(crate) fn next_turn(&self) -> Option<Turn> {
-        self.made.front().map(|(turn, ..)| *turn).or_else(|| self.reporter.next_turn())
-    }
-
-    /// The next report, which may have no rows, and when its close was made.
-    pub(crate) fn next_report(&mut self) -> Option<(Report, Instant)> {
-        self.made.pop_front().map(|(_, report, closed)| (report, closed)).or_else(|| self.reporter.next())
     }
 
     /// The plan, with each operator's figures if they have been counted, and the rules.

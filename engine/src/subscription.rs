@@ -1,13 +1,13 @@
 //! The reports of a registered query.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::Sender;
 use tripletide_model::Report;
 
 use crate::Error;
+use crate::mailbox::Mailbox;
 use crate::sequencer::QueryId;
 use crate::service::Command;
 
@@ -17,8 +17,7 @@ use crate::service::Command;
 /// the query.
 pub struct Subscription {
     pub(crate) id: QueryId,
-    pub(crate) reports: Receiver<Result<Report, Error>>,
-    pub(crate) waiting: Arc<AtomicUsize>,
+    pub(crate) mailbox: Arc<Mailbox>,
     pub(crate) commands: Sender<Command>,
 }
 
@@ -26,22 +25,17 @@ impl Subscription {
     /// The next report; `None` if there is none within `timeout`. Fails with [`Error::Stopped`] once
     /// there can be no more.
     pub fn next_within(&self, timeout: Duration) -> Result<Option<Report>, Error> {
-        match self.reports.recv_timeout(timeout) {
-            Ok(report) => self.taken(report).map(Some),
-            Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => Err(Error::Stopped),
+        match self.mailbox.take(timeout) {
+            Ok(report) => report.map(Some),
+            Err(true) => Ok(None),
+            Err(false) => Err(Error::Stopped),
         }
     }
 
     /// The reports that are there already. After [`Engine::sync`](crate::Engine::sync), that is all
     /// that earlier calls have led to.
     pub fn ready(&self) -> impl Iterator<Item = Result<Report, Error>> {
-        self.reports.try_iter().map(|report| self.taken(report))
-    }
-
-    fn taken<T>(&self, report: T) -> T {
-        self.waiting.fetch_sub(1, Ordering::Relaxed);
-        report
+        std::iter::from_fn(|| self.mailbox.take(Duration::ZERO).ok())
     }
 }
 
@@ -49,13 +43,13 @@ impl Iterator for Subscription {
     type Item = Result<Report, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.reports.recv().ok().map(|report| self.taken(report))
+        self.mailbox.take(Duration::MAX).ok()
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.waiting.store(0, Ordering::Relaxed);
+        self.mailbox.discard();
         let _ = self.commands.send(Command::Unregister(self.id));
     }
 }

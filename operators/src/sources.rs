@@ -83,11 +83,11 @@ impl Sources {
                 }
             }
         }
-        for source in sources
-            .0
-            .iter_mut()
-            .filter(|source| !source.windows.is_empty() && !background.rule_set().is_empty())
-        {
+        // A window after the query's own holds its instances.
+        let is_of_events = |window: &usize| *window < query.windows().len();
+        for source in sources.0.iter_mut().filter(|source| {
+            source.windows.first().is_some_and(is_of_events) && !background.rule_set().is_empty()
+        }) {
             let observations = source.observations(plan);
             source.programs = Some(Arc::new(Programs::new(
                 Arc::clone(background.rule_set()),
@@ -134,7 +134,7 @@ impl Sources {
             for window in source
                 .windows
                 .iter()
-                .map(|window| &query.windows()[*window])
+                .filter_map(|window| query.windows().get(*window))
                 .filter(|window| window.stream == stream)
             {
                 if matches!(window.extent, Extent::Count { unit: Unit::Triples, .. }) {

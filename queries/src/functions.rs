@@ -1,5 +1,6 @@
 //! The functions that a query can call besides SPARQL's own.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -60,6 +61,11 @@ pub(crate) struct Functions(HashMap<String, Custom>);
 impl Functions {
     pub(crate) fn insert(&mut self, name: String, call: Arc<Implementation>) {
         self.0.insert(name.clone(), Custom { name, call });
+    }
+
+    /// The same for two sets that are alive together only if they have the same functions.
+    pub(crate) fn identities(&self) -> BTreeMap<&str, usize> {
+        self.0.iter().map(|(name, custom)| (name.as_str(), Arc::as_ptr(&custom.call).addr())).collect()
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<Custom> {

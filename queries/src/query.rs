@@ -13,7 +13,7 @@ use tripletide_model::{Heading, Span, Term};
 use crate::error::{Problem, QueryError, Source};
 use crate::functions::Functions;
 use crate::lower::{self, Catalog};
-use crate::plan::Plan;
+use crate::plan::{Operator, Plan};
 use crate::rules::{self, Rule};
 use crate::syntax::{self, Declarations, Dialect, Kind, LONGEST_QUERY, Prologue, Rewritten, Token};
 use crate::window::{Extent, Window};
@@ -248,6 +248,7 @@ pub struct Query {
     pub(crate) parsed: Arc<Parsed>,
     heading: Arc<Heading>,
     reads_equalities: bool,
+    pub(crate) invents_values: bool,
     named_graphs: Vec<Option<Term>>,
 }
 
@@ -258,10 +259,13 @@ impl Query {
         let same_as = expand("owl:sameAs");
         let reads_equalities =
             plan.patterns().any(|pattern| pattern.atom[1].constant().is_none_or(|only| *only == same_as));
+        let invents_values =
+            plan.live_nodes().any(|(_, node)| matches!(node.operator, Operator::Identify { .. }));
         Ok(Self {
             parsed: Arc::new(parsed),
             heading: plan.heading,
             reads_equalities,
+            invents_values,
             named_graphs: plan.named_graphs,
         })
     }

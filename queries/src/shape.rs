@@ -8,7 +8,7 @@ use spargebra::algebra::{
     AggregateExpression, AggregateFunction, Expression, Function, GraphPattern, OrderExpression,
 };
 use spargebra::term::{NamedNodePattern, TermPattern, Variable};
-use tripletide_model::{Event, Term, Timestamp, Triple};
+use tripletide_model::{Event, Form, Numeric, Term, Timestamp, Triple};
 
 use crate::error::QueryError;
 use crate::functions::{EXTENSION, TRIPLE_TIMESTAMP};
@@ -21,7 +21,7 @@ pub(crate) const PARAMETER: char = '¶';
 /// A query without its constants, and those.
 #[derive(Clone, Debug)]
 pub struct Shape {
-    /// Queries with the same outline differ in nothing but `constants`, and in what they declare.
+    /// Queries with the same outline differ in nothing but `constants`, their names and their prefixes.
     pub outline: String,
     /// The constants that can be parameters, in a fixed order.
     pub constants: Vec<Term>,
@@ -32,16 +32,42 @@ pub(crate) fn parameter_property(number: usize) -> Term {
 }
 
 impl Shape {
+    /// So many queries of a shape get a plan with their own constants, which is faster for one.
+    pub const OWN_PLANS: usize = 2;
+
+    /// The constants that must be parameters, besides those that are `varying`, for one plan to serve `other` too.
+    pub fn varying_with(&self, other: &Self, varying: &[bool]) -> Vec<bool> {
+        self.constants
+            .iter()
+            .zip(&other.constants)
+            .zip(varying)
+            .map(|((a, b), varies)| *varies || a != b)
+            .collect()
+    }
+
     /// The event that makes a query an instance of a plan in which some constants are `varying`.
-    pub fn instance(constants: &[Term], varying: &[bool], name: Term, mut context: Vec<Triple>) -> Event {
+    pub fn instance(constants: &[Term], varying: &[bool], number: u64, mut context: Vec<Triple>) -> Event {
+        let name = Term::from(number as i64);
         let values = constants.iter().enumerate().filter(|(number, _)| varying[*number]);
         context
             .extend(values.map(|(number, value)| [name.clone(), parameter_property(number), value.clone()]));
+        context.shrink_to_fit();
         Event { name, time: Timestamp::MIN, triples: context }
+    }
+
+    /// The number in the name of an instance.
+    pub fn number_of(name: &Term) -> u64 {
+        if let Some(Numeric::Integer(number)) = name.as_numeric() { number as u64 } else { 0 }
     }
 }
 
 impl Query {
+    /// Whether it can be an instance of a plan for its shape. Live views cannot, since each starts with a report
+    /// of its own, nor can queries that write a stream or that invent values, which are seeded by their name.
+    pub fn can_share(&self) -> bool {
+        !self.windows().is_empty() && self.heading().form != Form::Graph && !self.invents_values
+    }
+
     /// Takes the constants out of it.
     pub fn shape(&self) -> Shape {
         with_stack_for(self.parsed.size, || {
@@ -58,7 +84,15 @@ impl Query {
                     outline.extend([token.text, " "]);
                 }
             }
-            Shape { outline: outline + self.parsed.prologue.base.as_str(), constants }
+            let Parsed { prologue, declarations, functions, .. } = &*self.parsed;
+            let manner = (self.emit(), self.period(), declarations.dialect, functions.identities());
+            outline += &format!(
+                "{} {:?} {:?} {manner:?}",
+                prologue.base,
+                self.windows(),
+                declarations.default_windows
+            );
+            Shape { outline, constants }
         })
     }
 

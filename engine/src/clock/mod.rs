@@ -23,7 +23,7 @@ const LONGEST_STRIDE: usize = 4096;
 
 /// What happens next for a query.
 pub(crate) enum Beat {
-    Close(Arc<Close>),
+    Close(Close),
     /// The scheduled closes from the first time and before the second, at which the result stays the same.
     Quiet(Timestamp, Timestamp),
 }
@@ -97,6 +97,13 @@ impl Clock {
         self.last.get_or_insert(last.max(drained).unwrap_or(START));
     }
 
+    /// Whether its closes from now on are those that a new clock would make.
+    pub(crate) fn is_as_new(&self) -> bool {
+        let forgets_each = |window: &WindowClock| window.extent == Extent::Each && window.backlog() == 0;
+        self.extent.is_none()
+            || matches!(&self.windows[..], [only] if forgets_each(only) && !self.has_period && self.delays.is_empty())
+    }
+
     /// Whether it has made its last close.
     pub(crate) fn has_finished(&self, watermark: Timestamp) -> bool {
         self.last.is_some_and(|last| last < watermark)
@@ -121,7 +128,7 @@ impl Clock {
             let Some(time) = next else { return false };
             while self.alarms.pop_due(&time).is_some() {}
             let windows = self.windows.iter_mut().map(|window| window.close(time, self.has_period)).collect();
-            beat(Beat::Close(Arc::new(Close { time, windows, stored: Vec::new() })));
+            beat(Beat::Close(Close { time, windows, stored: Vec::new() }));
             (self.done, self.is_fresh) = (self.done.max(Some(time)), false);
         }
         true

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use tripletide_datasets::{DataError, EventReader, Input, ReadOptions};
-use tripletide_model::{Form, Interest, Span, Timestamp};
+use tripletide_model::{Interest, Span, Timestamp};
 use tripletide_queries::rules::{Entailment, watch_for_axioms};
 
 use super::source::Source;
 use super::unmatched::Unmatched;
 use super::{Output, Replay, ReplayOptions, Summary};
+use crate::network::derived_streams;
 use crate::sequencer::{Delivery, Sequencer};
 use crate::standing::Manner;
 use crate::watermark::{END, START};
@@ -98,10 +99,8 @@ pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>
         .iter()
         .try_for_each(|query| sequencer.register(query, manner.clone()).map(drop))
         .and_then(|()| {
-            let is_derived = |stream: &str| {
-                queries.iter().any(|query| query.name() == stream && query.heading().form == Form::Graph)
-            };
-            let unmatched = Unmatched::new(&sequencer, |stream| !is_derived(stream));
+            let derived = derived_streams(&queries);
+            let unmatched = Unmatched::new(&sequencer, |stream| !derived.contains(stream));
             let courier = Courier {
                 messages,
                 purpose,

@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::bounded;
 use tripletide_datasets::{Input, ReadOptions};
-use tripletide_model::{Form, Report};
+use tripletide_model::Report;
 use tripletide_queries::Query;
 
 use self::driver::{Message, Purpose};
-use crate::network::check_network;
+use crate::network::{check_network, derived_streams};
 use crate::workers::spawn;
 use crate::{Error, Knowledge, Notice};
 
@@ -152,14 +152,12 @@ impl Replay {
     fn check_streams(&self) -> Result<(), Error> {
         check_network(&self.queries)?;
         let is_supplied = |stream: &str| self.streams.iter().any(|(name, _)| name == stream);
-        let producer = |stream: &str| {
-            self.queries.iter().find(|query| query.name() == stream && query.heading().form == Form::Graph)
-        };
+        let derived = derived_streams(&self.queries);
         for query in &self.queries {
             for stream in query.windows().iter().map(|window| window.stream.as_str()) {
-                let (message, advice) = match (is_supplied(stream), producer(stream)) {
-                    (false, None) => ("has no data", format!("supply it with --stream '{stream}=FILE'")),
-                    (true, Some(_)) => {
+                let (message, advice) = match (is_supplied(stream), derived.contains(stream)) {
+                    (false, false) => ("has no data", format!("supply it with --stream '{stream}=FILE'")),
+                    (true, true) => {
                         ("is both an input and a query's output", "give the query another name".into())
                     }
                     _ => continue,

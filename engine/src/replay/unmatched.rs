@@ -21,7 +21,9 @@ struct Suspect {
 impl Unmatched {
     pub(super) fn new(sequencer: &Sequencer, is_recorded: impl Fn(&str) -> bool) -> Self {
         let mut suspects = Vec::new();
-        for (id, standing) in sequencer.standing() {
+        // The first queries of a family's shape run alone, and speak for it.
+        for (id, standing) in sequencer.standing().filter(|(_, standing)| standing.reporter.family.is_none())
+        {
             let (query, blueprint) = (&standing.query, &standing.build.blueprint);
             for pattern in blueprint
                 .plan

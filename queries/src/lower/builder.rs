@@ -2,7 +2,7 @@
 
 use tripletide_model::{Row, Term};
 
-use crate::plan::{Comparison, Expr, Function, Node, NodeId, Operator, Step, Var, merged};
+use crate::plan::{Comparison, Expr, Function, Node, NodeId, Operator, Pattern, Step, Var, merged};
 
 #[derive(Default)]
 pub(super) struct Builder {
@@ -10,6 +10,8 @@ pub(super) struct Builder {
     facts: Vec<Facts>,
     variables: Vec<String>,
     is_visible: Vec<bool>,
+    /// The window of instances, which holds no events.
+    pub instances: Option<usize>,
 }
 
 struct Facts {
@@ -108,7 +110,9 @@ impl Builder {
             Operator::Now(variable) => (vec![*variable], vec![*variable], false),
             Operator::Star { arms, .. } => {
                 let variables = merged(arms.iter().flat_map(|arm| arm.pattern.variables()));
-                (variables.clone(), variables, arms.iter().any(|arm| !arm.pattern.stored))
+                let needs_events =
+                    |pattern: &Pattern| !pattern.stored && pattern.windows != self.instances.as_slice();
+                (variables.clone(), variables, arms.iter().any(|arm| needs_events(&arm.pattern)))
             }
             Operator::Step { input, step: Step::Lookup(pattern) } => {
                 extended(input, &pattern.variables(), &[])

@@ -40,6 +40,7 @@ impl Planner<'_> {
     /// Puts a query's patterns in the scope of its instances, if it has any.
     pub(super) fn open_instances(&mut self, context: &mut Context) -> Result<(), Refusal> {
         if self.query.has_instances {
+            self.nodes.instances = Some(self.query.declarations.windows.len());
             let instance = *self.instance.insert(self.nodes.hidden("instance"));
             let seed = self.graph_names(instance, &self.in_instance(instance, context))?;
             context.scopes.push(Rc::new(Scope { hidden: vec![instance], visible: Vec::new(), seed }));

@@ -311,7 +311,7 @@ impl Runner {
         let start = Instant::now();
         while self.standing.has_report() {
             let tick = self.standing.reporter.next_tick;
-            let Some((report, _)) = self.standing.next_report() else { break };
+            let Some(report) = self.standing.reporter.next().map(|made| made.report) else { break };
             if let Some(witness) = self.witness.as_mut().filter(|_| self.standing.reporter.next_tick > tick) {
                 witness.close();
             }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use crossbeam_channel::unbounded;
 use differential_dataflow::consolidation::consolidate;
 use foldhash::HashMap;
-use tripletide_model::{Event, Expiration, Graph, Numeric, Row, SmallMap, Span, Term, Timestamp, Triple};
+use tripletide_model::{Event, Expiration, Graph, Row, SmallMap, Span, Term, Timestamp, Triple};
 use tripletide_operators::{
     Blueprint, Budget, Close, SharedGraph, SortKey, Sorter, Sources, Stored, WindowChange,
 };
@@ -30,8 +30,6 @@ pub(super) const KEPT_FOR: Span = Span::from_micros(60_000_000);
 const MOST_IDLE: usize = 1024;
 /// The most dataflows for one container.
 const MOST_GROUPS: usize = 256;
-/// So many variants of a shape get a plan with their own constants. Further ones share a plan with parameters.
-const EXACT_VARIANTS: usize = 2;
 const ENTRIES_TO_A_TICK: usize = 4096;
 /// A dataflow is told of entries that have gone once there are this many, or when it is fed anyway.
 const DEPARTURES_TO_A_TICK: usize = 1024;
@@ -114,31 +112,24 @@ impl Rankings {
     }
 
     fn group_for(&mut self, selector: &Arc<Compiled>, now: Timestamp) -> Result<GroupId, Error> {
-        let Shape { outline, constants } = &selector.shape;
-        let differences = |group: &Group| -> Vec<bool> {
-            group.selector.shape.constants.iter().zip(constants).map(|(a, b)| a != b).collect()
-        };
-        let mut alike: Vec<_> =
-            self.groups.iter_mut().filter(|(_, group)| group.selector.shape.outline == *outline).collect();
-        let covers = |group: &Group| {
-            differences(group).iter().zip(&group.varying).all(|(differs, varies)| !differs || *varies)
-        };
-        if let Some((id, _)) = alike.iter().find(|(_, group)| covers(group)) {
+        let (shape, constants) = (&selector.shape, &selector.shape.constants);
+        let widened = |group: &Group| group.selector.shape.varying_with(shape, &group.varying);
+        let mut alike: Vec<_> = self
+            .groups
+            .iter_mut()
+            .filter(|(_, group)| group.selector.shape.outline == shape.outline)
+            .collect();
+        if let Some((id, _)) = alike.iter().find(|(_, group)| widened(group) == group.varying) {
             return Ok(**id);
         }
-        if alike.len() > EXACT_VARIANTS {
+        if alike.len() > Shape::OWN_PLANS {
             let (id, group) = alike
                 .swap_remove(alike.iter().rposition(|(_, group)| group.varying.contains(&true)).unwrap_or(0));
-            group.varying = differences(group)
-                .iter()
-                .zip(&group.varying)
-                .map(|(differs, varies)| differs | varies)
-                .collect();
-            group.flow = None;
+            (group.varying, group.flow) = (widened(group), None);
             return Ok(*id);
         }
         let general =
-            alike.first().filter(|_| alike.len() == EXACT_VARIANTS).map(|(_, group)| differences(group));
+            alike.first().filter(|_| alike.len() == Shape::OWN_PLANS).map(|(_, group)| widened(group));
         // Those in use at this instant may belong to the operation under way.
         while self.groups.len() >= MOST_GROUPS && self.evict(now - Span::INSTANT) {}
         if self.groups.len() >= MOST_GROUPS {
@@ -299,9 +290,7 @@ impl Rankings {
             for row in
                 flow.tick(entering.map(|entry| Arc::new(entry.to_event())).collect(), instances, budget)?
             {
-                let [instance, entry] = [0, 1].map(|column| {
-                    if let Some(Numeric::Integer(id)) = row[column].as_numeric() { id as u64 } else { 0 }
-                });
+                let [instance, entry] = [&row[0], &row[1]].map(Shape::number_of);
                 let is_root =
                     entries.get(&entry).is_some_and(|held| !row[2].is_bound() || row[2] == held.entry.root);
                 let Some(ranking) = rankings.get_mut(&RankingId(instance)).filter(|_| is_root) else {
@@ -322,7 +311,7 @@ impl Rankings {
 
 impl Ranking {
     fn instance(&self, id: RankingId, varying: &[bool]) -> Arc<Event> {
-        Arc::new(Shape::instance(&self.constants, varying, Term::from(id.0 as i64), self.context.clone()))
+        Arc::new(Shape::instance(&self.constants, varying, id.0, self.context.clone()))
     }
 }
 

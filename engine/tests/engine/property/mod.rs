@@ -6,6 +6,7 @@ mod generator;
 mod histories;
 mod queries;
 mod selectors;
+mod sharing;
 mod windows;
 
 use rand::rngs::Xoshiro256PlusPlus;

@@ -36,12 +36,12 @@ fn oracle_query(select: &str, rest: &str) -> spargebra::Query {
     SparqlParser::new().parse_query(&format!("{PREFIXES} {select} {}", Generator::for_oracle(rest))).unwrap()
 }
 
-fn random_triples(random: &mut Random, least: usize, most: usize) -> String {
+pub(super) fn random_triples(random: &mut Random, least: usize, most: usize) -> String {
     random.some(least, most, triple).join(" ")
 }
 
 /// Events in order of time and name, which repeat triples and spread stars over several.
-fn stream(random: &mut Random, name: &str) -> Vec<(Event, String)> {
+pub(super) fn stream(random: &mut Random, name: &str) -> Vec<(Event, String)> {
     let mut times = random.some(3, 14, |random| 10 + random.below(14) as i64);
     times.sort_unstable();
     let event = |(number, time)| {
