@@ -5,6 +5,7 @@ mod expiration;
 mod library;
 mod parse;
 mod reevaluate;
+mod scale;
 mod server;
 mod space;
 mod streams;
@@ -48,6 +49,13 @@ enum Command {
         #[arg(long, default_value = "")]
         only: String,
     },
+    /// Many queries at once, and much static data
+    Scale {
+        aspect: scale::Aspect,
+        /// How many subscriptions, shapes or triples
+        #[arg(long)]
+        count: Option<usize>,
+    },
     /// Taking tasks from a container, against running the selector again, and writing among waiters
     Space,
     /// Expiration times, against differential's retractions and recomputing
@@ -74,6 +82,7 @@ fn main() -> Result<()> {
         Command::Pruning(settings) => streams::pruning(&settings),
         Command::Library { events } => library::run(events),
         Command::Server { aspect, events, only } => server::run(aspect, events, &only),
+        Command::Scale { aspect, count } => scale::run(aspect, count),
         Command::Space => space::run(),
         Command::Expiration { plot } => expiration::run(plot.as_deref()),
         Command::Closure { suites } => closure::run(&suites),

@@ -88,13 +88,17 @@ impl Window {
     }
 }
 
-struct Baseline<W: Write> {
+struct Standing {
     query: Query,
     sparql: PreparedSparqlQuery,
+    previous: HashMap<Row, usize>,
+}
+
+struct Baseline<W: Write> {
+    queries: Vec<Standing>,
     store: Store,
     windows: Vec<Window>,
     axioms: Option<Vec<Triple>>,
-    previous: HashMap<Row, usize>,
     writer: ReportWriter<W>,
     latencies: Vec<Duration>,
 }
@@ -115,7 +119,19 @@ impl<W: Write> Baseline<W> {
         }
         transaction.commit()?;
 
-        let QueryResults::Solutions(solutions) = self.sparql.clone().on_store(&self.store).execute()? else {
+        for query in &mut self.queries {
+            if let Some(report) = query.evaluate(&self.store, time)? {
+                self.writer.write(&report)?;
+                self.latencies.push(start.elapsed());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Standing {
+    fn evaluate(&mut self, store: &Store, time: Timestamp) -> Result<Option<Report>> {
+        let QueryResults::Solutions(solutions) = self.sparql.clone().on_store(store).execute()? else {
             bail!("expected SELECT")
         };
         let mut current = HashMap::<Row, usize>::default();
@@ -139,35 +155,31 @@ impl<W: Write> Baseline<W> {
             .cloned()
             .collect();
         self.previous = current;
-        if !rows.is_empty() {
-            self.writer.write(&Report {
-                heading: self.query.heading().clone(),
-                time,
-                ordinal: 0,
-                windows: Vec::new(),
-                rows,
-                removed: None,
-            })?;
-            self.latencies.push(start.elapsed());
-        }
-        Ok(())
+        let heading = self.query.heading().clone();
+        let report = Report { heading, time, ordinal: 0, windows: Vec::new(), rows, removed: None };
+        Ok(Some(report).filter(|report| !report.is_empty()))
     }
 }
 
-pub(crate) fn run(text: &str, files: &Files, ontology: Ontology, output: File) -> Result<Measurement> {
+/// The queries must all declare the same windows.
+pub(crate) fn run(texts: &[String], files: &Files, ontology: Ontology, output: File) -> Result<Measurement> {
     let start = Instant::now();
     let batches = read_events(&files.stream)?;
-    let query = Query::parse(text)?;
     let declarations = Regex::new(r"REGISTER \w+ \S+ AS|FROM NAMED WINDOW .*")?;
-    let sparql =
-        SparqlEvaluator::new().parse_query(&declarations.replace_all(text, "").replace("WINDOW", "GRAPH"))?;
+    let standing = |text: &String| {
+        let sparql = declarations.replace_all(text, "").replace("WINDOW", "GRAPH");
+        let sparql = SparqlEvaluator::new().parse_query(&sparql)?;
+        Ok(Standing { query: Query::parse(text)?, sparql, previous: HashMap::default() })
+    };
+    let queries = texts.iter().map(standing).collect::<Result<Vec<_>>>()?;
+    let headings = queries.iter().map(|standing| standing.query.heading().clone()).collect();
 
     let store = Store::new()?;
     for path in [&files.data].into_iter().chain((ontology == Ontology::AsData).then_some(&files.ontology)) {
         store.load_from_reader(RdfFormat::Turtle, File::open(path)?)?;
     }
     let axioms = TurtleParser::new().for_reader(File::open(&files.ontology)?).collect::<Result<_, _>>()?;
-    let windows = query.windows().iter().map(|window| {
+    let windows = queries.first().context("there are no queries")?.query.windows().iter().map(|window| {
         let Extent::Time { range: Some(range), step: Some(step), .. } = window.extent else {
             bail!("expected RANGE and STEP")
         };
@@ -176,12 +188,10 @@ pub(crate) fn run(text: &str, files: &Files, ontology: Ontology, output: File) -
     });
     let mut baseline = Baseline {
         windows: windows.collect::<Result<_>>()?,
-        writer: ReportWriter::new(BufWriter::new(output), OutputFormat::Jsonl, vec![query.heading().clone()]),
-        query,
-        sparql,
+        writer: ReportWriter::new(BufWriter::new(output), OutputFormat::Jsonl, headings),
+        queries,
         store,
         axioms: (ontology == Ontology::Reasonable).then_some(axioms),
-        previous: HashMap::default(),
         latencies: Vec::new(),
     };
 

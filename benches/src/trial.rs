@@ -91,16 +91,19 @@ pub(crate) fn serve(description: &str) -> Result<()> {
             File::create(trial.output())?,
         )?,
         Contender::Parse => parse::run(&files.stream, options.parsers)?,
-        Contender::Reevaluate(ontology) => {
-            reevaluate::run(&trial.query, &files, ontology, File::create(trial.output())?)?
-        }
+        Contender::Reevaluate(ontology) => reevaluate::run(
+            std::slice::from_ref(&trial.query),
+            &files,
+            ontology,
+            File::create(trial.output())?,
+        )?,
     };
     println!("{}", serde_json::to_string(&measurement)?);
     Ok(())
 }
 
-/// The sorted rows at each time. Oxigraph respells numbers, so they are compared by value.
-fn answers(path: &Path) -> Result<BTreeMap<String, Vec<String>>> {
+/// The sorted rows of each query at each time. Oxigraph respells numbers, so they are compared by value.
+pub(crate) fn answers(path: &Path) -> Result<BTreeMap<String, Vec<String>>> {
     let cell = |(variable, term): (&String, &Value)| {
         let number = term.get("datatype").and_then(|_| term["value"].as_str()?.parse::<f64>().ok());
         number.map_or_else(|| format!("{variable}={term} "), |number| format!("{variable}={number:.9e} "))
@@ -112,7 +115,7 @@ fn answers(path: &Path) -> Result<BTreeMap<String, Vec<String>>> {
             report["results"]["bindings"].as_array().into_iter().flatten().filter_map(Value::as_object);
         let mut rows: Vec<String> = rows.map(|row| row.iter().map(cell).collect()).collect();
         rows.sort();
-        answers.insert(report["time"].to_string(), rows);
+        answers.insert(format!("{} {}", report["time"], report["query"]), rows);
     }
     Ok(answers)
 }

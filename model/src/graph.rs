@@ -8,13 +8,15 @@ use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use triomphe::Arc;
 
 use crate::{Expiration, SmallMap, Term, Triple};
 
-/// An indexed set of triples.
+/// An indexed set of triples. A clone shares each predicate's triples until either changes them.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    relations: HashMap<Term, Relation>,
+    /// This `Arc` has no weak count, so to find that it is unshared costs one plain read.
+    relations: HashMap<Term, Arc<Relation>>,
 }
 
 /// The subjects and objects of one predicate.
@@ -131,7 +133,7 @@ impl Relation {
 impl Graph {
     /// The number of triples.
     pub fn len(&self) -> usize {
-        self.relations.values().map(Relation::triples).sum()
+        self.relations.values().map(|relation| relation.len).sum()
     }
 
     /// Whether there are no triples.
@@ -151,10 +153,10 @@ impl Graph {
         [subject, predicate, object]: [&Term; 3],
         expiration: Expiration,
     ) -> Option<Expiration> {
-        let relation = match self.relations.get_mut(predicate) {
+        let relation = Arc::make_mut(match self.relations.get_mut(predicate) {
             Some(relation) => relation,
             None => self.relations.entry(predicate.clone()).or_default(),
-        };
+        });
         let previous = relation.by_subject.raise(subject, object, expiration);
         relation.len += usize::from(previous.is_none());
         if let Some(by_object) = relation.by_object.get_mut().filter(|_| previous < Some(expiration)) {
@@ -171,7 +173,7 @@ impl Graph {
     /// Removes a triple unless it outlives `by`, and gives its expiration if it was removed.
     #[inline]
     pub fn expire(&mut self, [subject, predicate, object]: &Triple, by: Expiration) -> Option<Expiration> {
-        let relation = self.relations.get_mut(predicate)?;
+        let relation = Arc::make_mut(self.relations.get_mut(predicate)?);
         let expiration = relation.by_subject.remove(subject, object, by)?;
         if let Some(by_object) = relation.by_object.get_mut() {
             by_object.remove(object, subject, by);
@@ -211,12 +213,12 @@ impl Graph {
     /// The triples of one predicate.
     #[inline]
     pub fn relation(&self, predicate: &Term) -> Option<&Relation> {
-        self.relations.get(predicate)
+        self.relations.get(predicate).map(Arc::as_ref)
     }
 
     /// Every predicate with its triples.
     pub fn relations(&self) -> impl Iterator<Item = (&Term, &Relation)> {
-        self.relations.iter()
+        self.relations.iter().map(|(predicate, relation)| (predicate, &**relation))
     }
 
     /// Visits each triple that has the given terms, with its expiration. The reasoner's own

@@ -24,6 +24,12 @@ pub(crate) fn processor_time(process: u32) -> Result<f64> {
     Ok(fs::read_dir(format!("/proc/{process}/task"))?.flatten().filter_map(time).sum::<f64>() / 1e6)
 }
 
+pub(crate) fn resident_bytes(process: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).context("this needs Linux")?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
+    Ok(kibibytes.context("no VmRSS")?.parse::<f64>()? * 1024.0)
+}
+
 pub(crate) struct Server {
     child: Child,
     url: String,
@@ -60,15 +66,8 @@ impl Server {
         Ok(self.open(line, body)?.text()?)
     }
 
-    fn status(&self, file: &str) -> Result<String> {
-        fs::read_to_string(format!("/proc/{}/{file}", self.child.id())).context("this needs Linux")
-    }
-
     pub(crate) fn resident_megabytes(&self) -> Result<f64> {
-        let status = self.status("status")?;
-        let kibibytes =
-            status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
-        Ok(kibibytes.context("no VmRSS")?.parse::<f64>()? * 1024.0 / 1e6)
+        Ok(resident_bytes(self.child.id())? / 1e6)
     }
 
     pub(crate) fn processor_time(&self) -> Result<f64> {
