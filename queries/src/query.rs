@@ -190,6 +190,7 @@ impl QueryParser {
             size,
             is_selector: false,
             has_instances: false,
+            operands: Vec::new(),
         })
     }
 }
@@ -227,6 +228,8 @@ pub(crate) struct Parsed {
     pub is_selector: bool,
     /// Whether it stands for many queries of one shape.
     pub has_instances: bool,
+    /// If so, the numbers of the parameters that its expressions have.
+    pub operands: Vec<usize>,
 }
 
 impl Parsed {

@@ -71,7 +71,7 @@ impl Query {
     /// Takes the constants out of it.
     pub fn shape(&self) -> Shape {
         with_stack_for(self.parsed.size, || {
-            let (algebra, constants) = lift(&self.parsed, |_| true);
+            let (algebra, Lifted { constants, .. }) = lift(&self.parsed, |_| true);
             let (text, mut outline, mut invented) = (algebra.to_string(), String::new(), HashMap::default());
             for token in tokenize(&text) {
                 // spargebra names blank nodes, and the results of aggregates, at random.
@@ -100,39 +100,53 @@ impl Query {
     /// Each row of its plan starts with the name of an instance.
     pub fn with_parameters(&self, varying: &[bool]) -> Result<Self, QueryError> {
         with_stack_for(self.parsed.size, || {
-            let (algebra, _) = lift(&self.parsed, |number| varying[number]);
-            Self::new(Parsed { algebra, has_instances: true, ..Parsed::clone(&self.parsed) })
+            let (algebra, Lifted { operands, .. }) = lift(&self.parsed, |number| varying[number]);
+            Self::new(Parsed { algebra, has_instances: true, operands, ..Parsed::clone(&self.parsed) })
         })
     }
 }
 
-/// The algebra with parameters for the chosen constants, and all the constants.
-fn lift(query: &Parsed, is_chosen: impl Fn(usize) -> bool) -> (spargebra::Query, Vec<Term>) {
+#[derive(Default)]
+struct Lifted {
+    constants: Vec<Term>,
+    /// The numbers of the parameters in expressions.
+    operands: Vec<usize>,
+}
+
+/// The algebra with parameters for the chosen constants.
+fn lift(query: &Parsed, is_chosen: impl Fn(usize) -> bool) -> (spargebra::Query, Lifted) {
     let mut algebra = query.algebra.clone();
     // A predicate decides which triples of a stream are read at all, so it stays.
     let mut lifter =
-        Lifter { is_chosen: &is_chosen, lifts_predicates: query.is_selector, constants: Vec::new() };
+        Lifter { is_chosen: &is_chosen, lifts_predicates: query.is_selector, lifted: Lifted::default() };
     let (spargebra::Query::Select { pattern, .. }
     | spargebra::Query::Construct { pattern, .. }
     | spargebra::Query::Describe { pattern, .. }
     | spargebra::Query::Ask { pattern, .. }) = &mut algebra;
     lifter.pattern(pattern);
-    (algebra, lifter.constants)
+    (algebra, lifter.lifted)
 }
 
 struct Lifter<'a> {
     is_chosen: &'a dyn Fn(usize) -> bool,
     lifts_predicates: bool,
-    constants: Vec<Term>,
+    lifted: Lifted,
 }
 
 impl Lifter<'_> {
     fn lift<T: From<Variable>>(&mut self, constant: Term, place: &mut T) {
-        let number = self.constants.len();
-        self.constants.push(constant);
+        let number = self.lifted.constants.len();
+        self.lifted.constants.push(constant);
         if (self.is_chosen)(number) {
             *place = Variable::new_unchecked(format!("{PARAMETER}{number}")).into();
         }
+    }
+
+    fn operand(&mut self, constant: Term, place: &mut Expression) {
+        self.lifted
+            .operands
+            .extend(Some(self.lifted.constants.len()).filter(|number| (self.is_chosen)(*number)));
+        self.lift(constant, place);
     }
 
     fn pattern(&mut self, pattern: &mut GraphPattern) {
@@ -198,8 +212,8 @@ impl Lifter<'_> {
     fn expression(&mut self, expression: &mut Expression) {
         use Expression::*;
         let operands: Vec<&mut Expression> = match expression {
-            NamedNode(node) => return self.lift((&*node).into(), expression),
-            Literal(literal) => return self.lift((&*literal).into(), expression),
+            NamedNode(node) => return self.operand((&*node).into(), expression),
+            Literal(literal) => return self.operand((&*literal).into(), expression),
             Variable(_) | Bound(_) => return,
             Exists(pattern) => return self.pattern(pattern),
             // These are compiled or planned with their constants.

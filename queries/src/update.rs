@@ -125,6 +125,7 @@ impl QueryParser {
                     size,
                     is_selector: false,
                     has_instances: false,
+                    operands: Vec::new(),
                 })?);
             }
             GraphUpdateOperation::Load { .. } => return Ok(None),

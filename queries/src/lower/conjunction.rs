@@ -46,6 +46,9 @@ impl Planner<'_> {
                         let parameter =
                             if let TermPattern::Variable(name) = term { self.parameter(name) } else { None };
                         let Some((value, pattern)) = parameter else { return self.slot(term) };
+                        if !parts.patterns.iter().any(|known| known.windows == pattern.windows) {
+                            parts.patterns.extend(self.carry_operands());
+                        }
                         parts.patterns.push(pattern);
                         Slot::Variable(value)
                     });

@@ -173,6 +173,11 @@ impl Environment for OverRows<'_, '_> {
     }
 
     fn variable(&mut self, variable: &Variable) -> Expr {
+        if let Some(value) =
+            self.rows.as_ref().and_then(|(rows, _)| self.planner.carried_by(**rows, variable))
+        {
+            return value.into();
+        }
         if let Some((value, pattern)) = self.planner.parameter(variable) {
             self.parameters.push(pattern);
             return value.into();

@@ -23,6 +23,13 @@ const ENTRY: &str = "entry";
 pub(super) const CONTEXT: &str = "context";
 const ONTOLOGY: &str = "ontology";
 
+/// So that rows stay narrow.
+const MOST_CARRIED: usize = 8;
+
+fn number_of(parameter: &Variable) -> Option<usize> {
+    parameter.as_str().strip_prefix(PARAMETER)?.parse().ok()
+}
+
 impl Planner<'_> {
     /// Where an instance's own triples are matched.
     fn in_instance(&self, instance: Var, outer: &Context) -> Context {
@@ -50,8 +57,33 @@ impl Planner<'_> {
 
     /// If a variable is a parameter, a new column for its value and the pattern that binds that.
     pub(super) fn parameter(&mut self, variable: &Variable) -> Option<(Var, Pattern)> {
-        let (number, instance) = (variable.as_str().strip_prefix(PARAMETER)?.parse().ok()?, self.instance?);
-        let value = self.nodes.hidden("parameter");
+        self.bind_parameter(number_of(variable)?)
+    }
+
+    /// Patterns for the parameters of expressions. Rows that meet their instance in a pattern take those
+    /// along, which spares a second join.
+    pub(super) fn carry_operands(&mut self) -> Vec<Pattern> {
+        let numbers = self.query.operands.iter().take(MOST_CARRIED);
+        let carry = |number: &usize| {
+            let (value, pattern) = self.bind_parameter(*number)?;
+            self.carried.push((*number, value));
+            Some(pattern)
+        };
+        numbers.filter_map(carry).collect()
+    }
+
+    /// If a variable is a parameter that some rows carry, its column.
+    pub(super) fn carried_by(&self, rows: NodeId, variable: &Variable) -> Option<Var> {
+        let wanted = number_of(variable)?;
+        let found = self
+            .carried
+            .iter()
+            .find(|(number, value)| *number == wanted && self.nodes.is_certain(rows, *value));
+        found.map(|(_, value)| *value)
+    }
+
+    fn bind_parameter(&mut self, number: usize) -> Option<(Var, Pattern)> {
+        let (instance, value) = (self.instance?, self.nodes.hidden("parameter"));
         let atom =
             [Slot::Variable(instance), Slot::Constant(parameter_property(number)), Slot::Variable(value)];
         Some((value, self.in_instance(instance, &Context::default()).pattern(atom)))

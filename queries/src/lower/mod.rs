@@ -105,6 +105,8 @@ struct Planner<'a> {
     warnings: Vec<String>,
     /// If the plan is for many instances, the variable that tells them apart.
     instance: Option<Var>,
+    /// The columns that hold parameters of expressions, each with its number.
+    carried: Vec<(usize, Var)>,
 }
 
 impl<'a> Planner<'a> {
@@ -121,6 +123,7 @@ impl<'a> Planner<'a> {
             delays: Vec::new(),
             warnings: Vec::new(),
             instance: None,
+            carried: Vec::new(),
         }
     }
 
