@@ -22,7 +22,8 @@ fn query(number: usize) -> String {
         part(4, ["", "FILTER (?value != 975)"]),
         part(5, ["", "FILTER (?sensor != :sensor1)"]),
     ];
-    let (in_window, room) = (in_window.join(" "), part(6, ["", "?sensor :inRoom ?room ."]));
+    // With a plain join here, Re-evaluate takes many times as long, which would flatter us.
+    let (in_window, room) = (in_window.join(" "), part(6, ["", "OPTIONAL { ?sensor :inRoom ?room }"]));
     let (selection, group) = match number >> 7 & 3 {
         0 => ("?obs ?value", ""),
         1 => ("DISTINCT ?sensor", ""),
