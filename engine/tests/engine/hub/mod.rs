@@ -90,6 +90,8 @@ impl Site {
     }
 
     fn wait(&self, seconds: f64) {
+        // Reports that are still being made would otherwise be stored with the later time.
+        self.hub.sync().unwrap();
         self.advance(Duration::from_secs_f64(seconds));
         self.hub.sync().unwrap();
     }
