@@ -115,19 +115,20 @@ impl Sequencer {
     pub(crate) fn register(&mut self, query: &Query, manner: Manner) -> Result<QueryId, Error> {
         self.next_id += 1;
         let id = QueryId(self.next_id);
-        let shape = (query.can_share() && !manner.is_inspected).then(|| Arc::new(query.shape()));
-        let (position, family) = match shape.as_ref().map_or(Home::Own, |shape| self.home_for(query, shape)) {
-            Home::Own => return self.add(id, query, shape, None, manner).map(|()| id),
-            Home::Family(position) => (Some(position), None),
-            Home::NewFamily(family) => (None, Some(family)),
-        };
-        if family.is_some() {
-            self.add(id, query, shape.clone(), family, manner)?;
+        if !query.can_share() || manner.is_inspected {
+            return self.add(id, query, None, None, manner).map(|()| id);
         }
-        // Nothing reads a family, so a new one is last.
-        let position = position.unwrap_or(self.entries.len() - 1);
-        let standing = &mut self.entries[position].standing;
-        shape.iter().for_each(|shape| standing.admit(id.0, query, shape, &mut self.backgrounds));
+        let shape = Arc::new(query.shape());
+        let position = match self.home_for(query, &shape) {
+            Home::Own => return self.add(id, query, Some(shape), None, manner).map(|()| id),
+            Home::Family(position) => position,
+            Home::NewFamily(family) => {
+                self.add(id, query, Some(Arc::clone(&shape)), Some(family), manner)?;
+                // Nothing reads a family, so a new one is last.
+                self.entries.len() - 1
+            }
+        };
+        self.entries[position].standing.admit(id.0, query, &shape, &mut self.backgrounds);
         Ok(id)
     }
 
