@@ -4,18 +4,18 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use tripletide::workloads::{BENCHMARKS, Scale};
-use tripletide::{Engine, EventReader, Input, Knowledge, Query, ReadOptions};
+use tripletide::{Engine, EngineOptions, EventReader, Input, Knowledge, Query, ReadOptions};
 
 use crate::print_heading;
 
 pub(crate) fn run(events: u64) -> Result<()> {
-    print_heading(&["Query", "One event to a push", "1,000 events to a push"]);
+    print_heading(&["Query", "One event to a push", "1,000 events to a push", "The same with two workers"]);
     for benchmark in &BENCHMARKS {
         let directory = tempfile::tempdir()?;
         let files = benchmark.workload.generate(Scale { events, rate: 1000, seed: 1 }, directory.path())?;
         let query = Query::parse(benchmark.query)?;
         let mut line = format!("| {} |", benchmark.name);
-        for batch in [1, 1000] {
+        for (batch, workers) in [(1, 1), (1000, 1), (1000, 2)] {
             let mut knowledge = Knowledge::new();
             knowledge.load_data(Input::file(&files.data)?, None)?;
             if benchmark.reasons {
@@ -23,7 +23,8 @@ pub(crate) fn run(events: u64) -> Result<()> {
             }
             let stream =
                 EventReader::new(Input::file(&files.stream)?, &ReadOptions::default()).read_to_end()?;
-            let engine = Engine::start(knowledge)?;
+            let engine =
+                Engine::with_options(knowledge, &EngineOptions { workers, ..EngineOptions::default() })?;
             let subscription = engine.register(&query)?;
 
             let (start, mut stream) = (Instant::now(), stream.into_iter());

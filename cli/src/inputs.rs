@@ -107,8 +107,12 @@ impl KnowledgeFlags {
 #[derive(Args)]
 pub(crate) struct WorkerFlags {
     /// Threads that evaluate queries; parsing has threads of its own
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=MOST_WORKERS as i64))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = workers())]
     workers: u16,
+}
+
+pub(crate) fn workers() -> clap::builder::RangedI64ValueParser<u16> {
+    clap::value_parser!(u16).range(1..=MOST_WORKERS as i64)
 }
 
 impl WorkerFlags {

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod client;
+mod cluster;
 mod console;
 mod explain;
 mod failure;

@@ -7,6 +7,7 @@ use std::time::Instant;
 use indicatif::HumanCount;
 use tripletide::{Output, ReportWriter};
 
+use crate::cluster::{ClusterFlags, Role};
 use crate::console::{Console, counted, say};
 use crate::failure::Failure;
 use crate::inputs::{FormatFlags, KnowledgeFlags, StreamFlags, WorkerFlags};
@@ -24,6 +25,8 @@ pub(crate) struct Arguments {
     format: FormatFlags,
     #[command(flatten)]
     workers: WorkerFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
     /// Replay at this multiple of real time [default: as fast as possible]
     #[arg(long, value_name = "X", value_parser = speed)]
     speed: Option<f64>,
@@ -39,8 +42,10 @@ pub(crate) fn speed(text: &str) -> Result<f64, &'static str> {
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let start = Instant::now();
+    let Role::Lead(cluster) = arguments.cluster.take_role(arguments.streams.paths())? else { return Ok(()) };
     let mut job = arguments.streams.job(&arguments.queries)?;
     (job.options.workers, job.options.speed) = (arguments.workers.count(), arguments.speed);
+    job.options.cluster = cluster;
     let format = arguments.format.for_queries(&job.queries)?;
     let knowledge = arguments.knowledge.load(&job.queries)?;
 

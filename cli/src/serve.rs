@@ -10,8 +10,10 @@ use tripletide::hub::Hub;
 use tripletide_server::{Config, DEFAULT_DIRECTORY, Server, new_token};
 
 use crate::client::ServerFlags;
+use crate::cluster::{ClusterFlags, Role};
 use crate::console::say;
 use crate::failure::Failure;
+use crate::inputs::workers;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -24,6 +26,11 @@ pub(crate) struct Arguments {
     /// A file of TOML with users, TLS, limits and allowed webhooks
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Threads that evaluate standing queries [default: 1]
+    #[arg(long, value_name = "N", value_parser = workers())]
+    workers: Option<u16>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
     /// How much to log: as text on a terminal, and otherwise as JSON lines
     #[arg(long, value_name = "off|error|warn|info|debug", default_value = "info")]
     log: LevelFilter,
@@ -35,9 +42,11 @@ fn address(text: &str) -> io::Result<SocketAddr> {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+    let Role::Lead(cluster) = arguments.cluster.take_role(std::iter::empty())? else { return Ok(()) };
     let mut config = arguments.config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)?;
     config.data = arguments.data.or(config.data);
     config.listen = arguments.listen.unwrap_or(config.listen);
+    (config.workers, config.cluster) = (arguments.workers.map_or(config.workers, usize::from), cluster);
     // A log that cannot be written, as on a full disk, must not stop the server.
     let log = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
@@ -49,8 +58,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         .init();
 
     tokio::runtime::Runtime::new()?.block_on(async {
-        let stop = stop_signal()?;
+        // Until it has started, which may wait for other processes, a signal ends it in the usual way.
         let server = Server::bind(config).await?;
+        let stop = stop_signal()?;
         let (url, data) = (server.url()?, std::path::absolute(server.hub().directory())?);
         tracing::info!(url, data = %data.display(), queries = server.hub().queries().len(), "listening");
         Ok(server.run(stop).await?)

@@ -11,7 +11,8 @@ mod write;
 pub use error::DataError;
 pub use oxrdfio::{JsonLdProfileSet, RdfFormat};
 pub use read::{
-    Batch, EventReader, Input, Message, REORDER_BUFFER, ReadOptions, UNSTAMPED, is_identified, read_quads,
+    Batch, EventReader, Input, Message, REORDER_BUFFER, ReadOptions, UNSTAMPED, help_to_parse, is_identified,
+    read_frame, read_quads, write_frame,
 };
 pub use tripletide_model::vocabulary::GENERATED_AT_TIME;
 pub use write::{OutputFormat, ReportWriter, json, write_events, write_quads, write_xml};

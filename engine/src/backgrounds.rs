@@ -37,7 +37,7 @@ impl Sight {
 }
 
 /// The closures that one query reads.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Dataset {
     pub default: View,
     pub named: Vec<(Term, View)>,

@@ -14,7 +14,7 @@ use crate::notice::show;
 use crate::sequencer::Sequencer;
 use crate::service::{Command, LONGEST_BACKLOG, Noticeboard, lock, serve};
 use crate::watermark::Watermark;
-use crate::workers::spawn;
+use crate::workers::{Workers, spawn};
 use crate::{Change, Error, Knowledge, Notice, Subscription};
 
 /// How many calls may wait for the engine before the next one waits too.
@@ -72,7 +72,7 @@ impl Engine {
         let shared_board = Arc::clone(&board);
         let thread = spawn("engine", move || {
             let _heartbeat = heartbeat;
-            match Sequencer::new(knowledge, workers, drain) {
+            match Workers::start(workers).map(|workers| Sequencer::new(knowledge, workers, drain)) {
                 Ok(sequencer) => drop(started.send(Ok(())).map(|()| serve(sequencer, &inbox, shared_board))),
                 Err(error) => drop(started.send(Err(error))),
             }

@@ -69,6 +69,9 @@ pub enum Error {
     /// The data directory cannot be read or written.
     #[error("{0}")]
     Storage(String),
+    /// The processes of a cluster do not match, or one of them is gone.
+    #[error("{0}")]
+    Cluster(String),
     /// The engine has finished, or one of its threads has failed.
     #[error("the engine has stopped")]
     Stopped,

@@ -8,13 +8,13 @@
 
 mod backgrounds;
 mod clock;
+mod cluster;
+mod cohort;
 mod edit;
 mod engine;
 mod error;
-mod family;
 pub mod hub;
 mod knowledge;
-mod ledger;
 mod mailbox;
 mod measure;
 mod names;
@@ -22,15 +22,13 @@ mod network;
 mod notice;
 mod proof;
 mod replay;
-mod reporter;
 mod sequencer;
 mod service;
-mod snapshot;
-mod standing;
 mod subscription;
 mod watermark;
 mod workers;
 
+pub use cluster::Cluster;
 pub use engine::{Engine, EngineOptions, Pushed};
 pub use error::Error;
 #[doc(inline)]

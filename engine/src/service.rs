@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use tripletide_model::{Event, Report, Timestamp};
 use tripletide_queries::Query;
 
+use crate::cohort::Manner;
 use crate::mailbox::{Mailbox, Outbox};
 use crate::sequencer::{Delivery, QueryId, Sequencer};
-use crate::standing::Manner;
 use crate::watermark::END;
 use crate::{Change, Error, Notice};
 
@@ -96,6 +96,7 @@ pub(crate) fn serve(
         let sink = &mut |delivery| post.deliver(delivery);
         match command {
             Command::Register(query, outbox, reply) => {
+                sequencer.deliver(sink)?;
                 let id = sequencer.register(&query, Manner { follows_changes: true, ..Manner::default() });
                 post.outboxes.extend(id.as_ref().ok().map(|id| (*id, outbox)));
                 sequencer.deliver(&mut |delivery| post.deliver(delivery))?;
@@ -103,7 +104,7 @@ pub(crate) fn serve(
             }
             Command::Unregister(id) => {
                 post.outboxes.remove(&id);
-                sequencer.unregister(id)?;
+                sequencer.unregister(id);
             }
             Command::Push(stream, events) => {
                 let stream = sequencer.stream(&stream);

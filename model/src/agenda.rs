@@ -5,14 +5,14 @@ use std::collections::{BinaryHeap, VecDeque};
 
 /// Gives items back by ascending key, and those with equal keys in order of arrival. An item that
 /// arrives in order costs constant time.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Agenda<K, V> {
     in_order: VecDeque<(K, V)>,
     stragglers: BinaryHeap<Straggler<K, V>>,
     stragglers_seen: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Straggler<K, V> {
     rank: (K, u64),
     value: V,

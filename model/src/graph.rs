@@ -280,6 +280,21 @@ impl Graph {
             .collect()
     }
 
+    /// The predicates whose triples may not be those of a clone that was made `earlier`.
+    pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Term> {
+        let is_same = |predicate: &Term| {
+            let both = self.relations.get(predicate).zip(earlier.relations.get(predicate));
+            both.is_some_and(|(ours, theirs)| Arc::ptr_eq(ours, theirs))
+        };
+        let gone = earlier.relations.keys().filter(|predicate| !self.relations.contains_key(*predicate));
+        self.relations.keys().filter(move |predicate| !is_same(predicate)).chain(gone)
+    }
+
+    /// Removes all the triples of one predicate.
+    pub fn remove_relation(&mut self, predicate: &Term) {
+        self.relations.remove(predicate);
+    }
+
     /// Adds all the triples of another graph.
     pub fn absorb(&mut self, other: &Self) {
         if self.is_empty() {

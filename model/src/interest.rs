@@ -3,9 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::Term;
+use serde::{Deserialize, Serialize};
 
 /// A superset of the triples that some query or rule can match. The default is none.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Interest {
     everything: bool,
     /// For each predicate, the IRIs wanted as its object; `None` if any object is.

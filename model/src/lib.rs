@@ -6,6 +6,7 @@ mod graph;
 mod interest;
 mod numeric;
 mod order;
+pub mod parcel;
 mod report;
 mod small_map;
 mod term;

@@ -1,14 +1,15 @@
 //! Stops a dataflow that makes too many rows or takes too long.
 //!
 //! One call of a join can run for hours, so operators charge each row to a meter on their thread,
-//! and the meter unwinds the stack when the budget is spent. The worker is of no use after that, so
-//! a metered dataflow needs one to itself.
+//! and the meter unwinds the stack when the budget is spent. The dataflow must then be dropped on every
+//! worker, and no other may have been at work meanwhile.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use cpu_time::ThreadTime;
+use serde::{Deserialize, Serialize};
 
 /// How many steps go by between looks at the clock.
 const STEPS_TO_A_CHECK: u32 = 4096;
@@ -18,7 +19,7 @@ const TURNOVER: u64 = 3;
 const ROW_BYTES: usize = 64;
 
 /// What one query may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budget {
     /// The most rows that it may hold: the triples in its windows, and the results of its operators.
     pub rows: u64,
@@ -34,7 +35,7 @@ impl Default for Budget {
 }
 
 /// Why a query was stopped.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[derive(Clone, Copy, Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum Overrun {
     /// Its state grew too large.
     #[error("the query outgrew its state budget of {0} rows; narrow its windows or its joins")]

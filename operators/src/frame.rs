@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 use tripletide_model::{Row, Term};
-use tripletide_queries::plan::{Atom, Expr, Slot, Var};
+use tripletide_queries::plan::{Arm, Atom, Expr, Pattern, Slot, Var};
 
 pub(crate) static UNBOUND: Term = Term::UNBOUND;
 
@@ -96,6 +96,16 @@ impl Layout {
 
     pub(crate) fn atom(&mut self, atom: &Atom) -> Atom {
         atom.each_ref().map(|slot| self.slot(slot))
+    }
+
+    pub(crate) fn arm(&mut self, Arm { pattern, filters }: &Arm) -> Arm {
+        let pattern = Pattern {
+            atom: self.atom(&pattern.atom),
+            graph: pattern.graph.as_ref().map(|graph| self.slot(graph)),
+            time: pattern.time.map(|time| self.place(time)),
+            ..pattern.clone()
+        };
+        Arm { pattern, filters: filters.iter().map(|filter| self.expression(filter)).collect() }
     }
 
     pub(crate) fn expression(&mut self, expression: &Expr) -> Expr {

@@ -17,7 +17,7 @@ pub(crate) const CLOCK: u32 = 1;
 
 /// The one part of a dataflow's state that does not follow from its windows, kept outside it so
 /// that another dataflow can take its place.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Seeds {
     /// The seed of each live row, by a digest of the row.
     pub live: HashMap<u128, u128>,

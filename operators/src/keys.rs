@@ -6,6 +6,9 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use tripletide_model::Term;
 
+/// Searching for this many keys before using any lets their cache misses overlap.
+pub(crate) const BATCH: usize = 64;
+
 /// Keys of one width. The number of a released key is used again.
 pub(crate) struct Keys {
     width: usize,

@@ -1,13 +1,16 @@
 //! Turns Tripletide's plans into timely and differential dataflows. No syntax and no I/O.
 //!
-//! A dataflow takes in one [`Close`] for each tick, and gives out the changes to its query's result.
-//! Windows, stars, aggregates, top-k, paths, `DISTINCT` and reasoning are operators of our own,
-//! whose cost follows the change. Other joins and negation are differential's.
+//! A dataflow takes in one [`Close`] for each tick, and gives out the changes to its plans' results.
+//! Windows, stars, aggregates, top-k, paths, `DISTINCT`, filtered joins and reasoning are operators of
+//! our own, whose cost follows the change. Other joins and negation are differential's.
 
 mod aggregate;
+mod archive;
 mod band;
+mod blueprint;
 mod budget;
 mod close;
+mod dataflow;
 mod delay;
 mod distinct;
 mod expression;
@@ -20,6 +23,7 @@ mod pipeline;
 mod reach;
 pub mod reason;
 mod render;
+mod sieve;
 mod sort_key;
 mod sources;
 mod star;
@@ -28,10 +32,10 @@ mod stored;
 mod top_k;
 mod window;
 
+pub use blueprint::{Blueprint, Draft};
 pub use budget::{Budget, Overrun, Usage};
 pub use close::{Close, StoredChange, Tick, WindowChange};
+pub use dataflow::{Dataflow, Finding, Update};
 pub use identify::Seeds;
-pub use render::{Blueprint, Dataflow, Update};
 pub use sort_key::{SortKey, Sorter};
-pub use sources::Sources;
 pub use stored::{SharedGraph, Stored};

@@ -8,7 +8,7 @@ use crate::frame::{Layout, empty_frame, row_of, unify, unify_slot};
 use crate::stateful::{Change, Message, route};
 use crate::{Tick, budget};
 
-/// One arm of one of a plan's stars.
+/// One arm of one of a dataflow's stars.
 #[derive(Clone, Copy)]
 pub(crate) struct ArmOf<'a> {
     /// The star's position among those that its source feeds.
@@ -64,18 +64,15 @@ impl Matcher {
         for ArmOf { star, port, key, arm } in arms {
             let columns = arm_columns(key, arm);
             let mut layout = Layout::starting_with(&columns);
+            let Arm { pattern, filters } = layout.arm(arm);
             let target = Target {
                 star,
                 port: port as u32,
                 key_width: key.len(),
-                atom: layout.atom(&arm.pattern.atom),
-                graph: arm.pattern.graph.as_ref().map(|graph| layout.slot(graph)),
-                time: arm.pattern.time.map(|time| layout.place(time)),
-                filters: arm
-                    .filters
-                    .iter()
-                    .map(|filter| Evaluator::new(&layout.expression(filter)))
-                    .collect(),
+                atom: pattern.atom,
+                graph: pattern.graph,
+                time: pattern.time,
+                filters: filters.iter().map(Evaluator::new).collect(),
                 columns: layout.places(&columns),
             };
             matcher.targets.insert(&arm.pattern.atom, target);

@@ -23,25 +23,35 @@ enum Stage {
     Filter(Evaluator),
     Bind(Var, Evaluator),
     Lookup(Atom, Option<Slot>),
+    Optional(Vec<Stage>),
+}
+
+impl Stage {
+    fn new(step: &Step, layout: &mut Layout) -> Option<Self> {
+        Some(match step {
+            Step::Filter(condition) => Self::Filter(Evaluator::new(&layout.expression(condition))),
+            Step::Bind(variable, value) => {
+                Self::Bind(layout.place(*variable), Evaluator::new(&layout.expression(value)))
+            }
+            Step::Lookup(pattern) => Self::Lookup(
+                layout.atom(&pattern.atom),
+                pattern.graph.as_ref().map(|graph| layout.slot(graph)),
+            ),
+            Step::Optional(steps) => {
+                Self::Optional(steps.iter().filter_map(|step| Self::new(step, layout)).collect())
+            }
+            Step::Project => return None,
+        })
+    }
 }
 
 impl Pipeline {
     /// `output` has no repeats. Those of its variables that the rows lack are left unbound.
     pub(crate) fn new(input: &[Var], steps: &[&Step], output: &[Var], stored: &Stored) -> Self {
         let mut layout = Layout::starting_with(input);
-        let stages = steps.iter().filter_map(|step| match step {
-            Step::Filter(condition) => Some(Stage::Filter(Evaluator::new(&layout.expression(condition)))),
-            Step::Bind(variable, value) => {
-                Some(Stage::Bind(layout.place(*variable), Evaluator::new(&layout.expression(value))))
-            }
-            Step::Lookup(pattern) => Some(Stage::Lookup(
-                layout.atom(&pattern.atom),
-                pattern.graph.as_ref().map(|g| layout.slot(g)),
-            )),
-            Step::Project => None,
-        });
+        let stages = steps.iter().filter_map(|step| Stage::new(step, &mut layout));
         let (stages, output): (Vec<_>, _) = (stages.collect(), layout.places(output));
-        let looks_up = stages.iter().any(|stage| matches!(stage, Stage::Lookup(..)));
+        let looks_up = steps.iter().any(|step| !step.lookups().is_empty());
         Self {
             stages,
             width: layout.width(),
@@ -72,13 +82,21 @@ impl Pipeline {
                 budget::step();
                 let mut frame: Frame<'_> = row.iter().collect();
                 frame.resize(self.width, &UNBOUND);
-                self.resume(&self.stages, &frame, &default_graph, &mut |row| give(row, extra));
+                self.resume(&self.stages, &frame, &default_graph, &mut |frame| {
+                    give(row_of(frame, &self.output), extra)
+                });
             }
         }
     }
 
-    fn resume(&self, stages: &[Stage], frame: &[&Term], default_graph: &Graph, give: &mut dyn FnMut(Row)) {
-        let Some((stage, rest)) = stages.split_first() else { return give(row_of(frame, &self.output)) };
+    fn resume(
+        &self,
+        stages: &[Stage],
+        frame: &[&Term],
+        default_graph: &Graph,
+        give: &mut dyn FnMut(&[&Term]),
+    ) {
+        let Some((stage, rest)) = stages.split_first() else { return give(frame) };
         match stage {
             Stage::Filter(condition) if condition.holds(frame) => {
                 self.resume(rest, frame, default_graph, give)
@@ -90,6 +108,16 @@ impl Pipeline {
                 let mut frame = copy(frame);
                 frame[variable.0] = &term;
                 self.resume(rest, &frame, default_graph, give);
+            }
+            Stage::Optional(inner) => {
+                let mut is_matched = false;
+                self.resume(inner, frame, default_graph, &mut |extended| {
+                    is_matched = true;
+                    self.resume(rest, extended, default_graph, give);
+                });
+                if !is_matched {
+                    self.resume(rest, frame, default_graph, give);
+                }
             }
             Stage::Lookup(atom, graph_slot) => {
                 let mut search = |name: &Term, graph: &Graph| {

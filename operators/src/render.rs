@@ -1,20 +1,16 @@
-//! Builds the dataflow for a plan. The plan has made every choice; this only carries them out.
+//! Builds the operators for some plans. The plans have made every choice; this only carries them out.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 
-use crossbeam_channel::Sender;
 use differential_dataflow::AsCollection;
 use timely::container::CapacityContainerBuilder;
+use timely::dataflow::Stream;
 use timely::dataflow::channels::pact::Pipeline as Local;
+use timely::dataflow::operators::Operator as _;
 use timely::dataflow::operators::generic::OutputBuilder;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
-use timely::dataflow::operators::{Exchange, Input, Operator as _, Probe};
-use timely::dataflow::{InputHandle, ProbeHandle, Stream};
-use timely::worker::Worker;
 use tripletide_model::{Row, Term, Timestamp};
-use tripletide_queries::plan::{Activity, NodeId, Operator, Plan, Step, Var};
+use tripletide_queries::plan::{Activity, Expr, NodeId, Operator, Plan, Step, Var};
 
 use crate::aggregate::{Aggregation, GROUPS};
 use crate::band::{Band, RIGHT};
@@ -25,151 +21,130 @@ use crate::identify::{CLOCK, Identify};
 use crate::matcher::{Matches, arm_columns};
 use crate::pipeline::Pipeline;
 use crate::reach::{Reach, STARTS};
-use crate::reason::{Derivation, ReasoningError, Share};
-use crate::sources::Source;
+use crate::reason::Share;
+use crate::sieve::Sieve;
+use crate::sources::{SharedStar, Source};
 use crate::star::Star;
 use crate::stateful::{Change, Collection, Logic, Message, route, stateful};
 use crate::top_k::TopK;
-use crate::{Close, Seeds, Sorter, Sources, Stored, Tick, budget, window};
+use crate::{Blueprint, Close, Draft, Finding, Sorter, Tick, budget, window};
 
-/// A change to a query's result: a row in the layout of [`Sorter::layout`], its tick, and by how much.
-pub type Update = Change<Row>;
+pub(crate) type Closes = Vec<(Arc<Close>, Tick)>;
 
-type Closes = Vec<(Arc<Close>, Tick)>;
-
-/// All that a worker needs to build its part of a query's dataflow.
-pub struct Blueprint {
-    /// The plan.
-    pub plan: Plan,
-    /// What feeds its stars.
-    pub sources: Sources,
-    /// The static data.
-    pub stored: Stored,
-    /// Where the reasoner says what it has found at a close: a contradiction, or that it cannot go on.
-    pub findings: Sender<(Timestamp, Result<Derivation, ReasoningError>)>,
-    /// If present, each node's rows are counted here.
-    pub activity: Option<Arc<Mutex<Vec<Activity>>>>,
-    /// If present, the seeds of rows are kept here too. That needs a single worker.
-    pub seeds: Option<Arc<Mutex<Seeds>>>,
-}
-
-/// One worker's part of a query's dataflow. Dropping it on every worker shuts the dataflow down.
-pub struct Dataflow {
-    input: InputHandle<Tick, CapacityContainerBuilder<Closes>>,
-    probe: ProbeHandle<Tick>,
-    updates: Rc<RefCell<Vec<Update>>>,
-}
-
-impl Dataflow {
-    /// Builds it. Every worker must build the same dataflows in the same order.
-    pub fn new(worker: &mut Worker, blueprint: &Blueprint) -> Self {
-        let share = Share { index: worker.index(), peers: worker.peers() };
-        let (probe, updates) = (ProbeHandle::new(), Rc::<RefCell<Vec<Update>>>::default());
-        let input = worker.dataflow::<Tick, _, _>(|scope| {
-            let (input, closes) = scope.new_input::<Closes>();
-            let mut renderer = Renderer {
-                blueprint,
-                share,
-                closes,
-                rows: Vec::new(),
-                matches: Vec::new(),
-                tolerates_repeats: blueprint.plan.tolerates_repeats(),
-            };
-            let updates = Rc::clone(&updates);
-            let gathered = renderer.render().inner.exchange(|_| 0);
-            let drained =
-                gathered.unary::<CapacityContainerBuilder<Vec<()>>, _, _, _>(Local, "Result", |_, _| {
-                    move |input, _| input.for_each(|_, changes| updates.borrow_mut().append(changes))
-                });
-            drained.probe_with(&probe);
-            input
-        });
-        Self { input, probe, updates }
-    }
-
-    /// Gives it the next closes, one to a tick. Every worker must be given the same ones.
-    pub fn feed(&mut self, closes: &[Arc<Close>]) {
-        let first = *self.input.time();
-        self.input.send_batch(&mut closes.iter().cloned().zip(first..).collect());
-        self.input.advance_to(first + closes.len() as Tick);
-    }
-
-    /// Whether some close that it has been given is yet to have all its effect.
-    pub fn is_busy(&self) -> bool {
-        self.probe.less_than(self.input.time())
-    }
-
-    /// On the first worker, the changes to the result since the last call, in order of their ticks.
-    pub fn take_updates(&mut self) -> Vec<Update> {
-        let mut updates = self.updates.take();
-        updates.sort_by_key(|(_, tick, _)| *tick);
-        updates
-    }
-}
-
-struct Renderer<'a, 'scope> {
+pub(crate) struct Renderer<'a, 'scope> {
     blueprint: &'a Blueprint,
     share: Share,
     closes: Stream<'scope, Tick, Closes>,
-    /// The rows of each node, except those that are computed inside their one reader's pipeline.
-    rows: Vec<Option<Collection<'scope, Row>>>,
-    /// What each source sends to each star.
-    matches: Vec<(NodeId, Collection<'scope, Message>)>,
-    tolerates_repeats: Vec<bool>,
+    /// The rows of each star.
+    stars: Vec<Collection<'scope, Row>>,
+    pub findings: Vec<Stream<'scope, Tick, Vec<Finding>>>,
+    /// The plan in hand.
+    plan: &'a Plan,
+    /// The rows of each of its nodes with their layout, except those that are computed inside their one reader's pipeline.
+    rows: Vec<Option<(Collection<'scope, Row>, Vec<Var>)>>,
 }
 
-impl<'scope> Renderer<'_, 'scope> {
-    fn render(&mut self) -> Collection<'scope, Row> {
-        let Blueprint { plan, sources, activity, .. } = self.blueprint;
-        sources.0.iter().for_each(|source| self.source(source));
-        self.rows.resize(plan.nodes.len(), None);
-        for (id, node) in plan.live_nodes() {
-            if node.readers > 1 || activity.is_some() || !matches!(node.operator, Operator::Step { .. }) {
-                let rows = self.node(id);
-                self.rows[id.0] = Some(self.counted(rows, id, |activity, diff| {
-                    activity.rows += diff.max(0) as u64;
-                    activity.live = activity.live.wrapping_add_signed(diff);
-                }));
-            }
-        }
-        self.read(plan.result, &Sorter::layout(&plan.output), |row| row)
+impl<'a, 'scope> Renderer<'a, 'scope> {
+    /// Renders what the plans share.
+    pub(crate) fn new(blueprint: &'a Blueprint, share: Share, closes: Stream<'scope, Tick, Closes>) -> Self {
+        let (stars, findings, rows) = Default::default();
+        let mut renderer = Self { blueprint, share, closes, stars, findings, plan: blueprint.plan(), rows };
+        let mut matches = vec![Vec::new(); blueprint.sources.stars.len()];
+        blueprint.sources.feeds.iter().for_each(|source| renderer.source(source, &mut matches));
+        let stars = blueprint.sources.stars.iter().zip(matches);
+        renderer.stars = stars.map(|(star, matches)| renderer.star(star, matches)).collect();
+        renderer
     }
 
-    fn source(&mut self, source: &Source) {
-        let Blueprint { plan, stored, findings, .. } = self.blueprint;
-        let (mut feed, findings) = (Some(window::feed(source, plan, stored, self.share)), findings.clone());
+    /// The result of one plan.
+    pub(crate) fn result(&mut self, number: usize) -> Collection<'scope, (u32, Row)> {
+        let Blueprint { draft: Draft { plans, activity, .. }, sources } = self.blueprint;
+        let plan = &*plans[number];
+        (self.plan, self.rows) = (plan, vec![None; plan.nodes.len()]);
+        for (id, node) in plan.live_nodes() {
+            if node.readers > 1 || activity.is_some() || !matches!(node.operator, Operator::Step { .. }) {
+                let (rows, layout) = match sources.uses.get(&(number, id)) {
+                    Some((star, names)) => (self.stars[*star].clone(), sources.stars[*star].layout(names)),
+                    None => (self.node(id), node.columns.clone()),
+                };
+                let count = |activity: &mut Activity, diff: i64| {
+                    activity.rows += diff.max(0) as u64;
+                    activity.live = activity.live.wrapping_add_signed(diff);
+                };
+                self.rows[id.0] = Some((self.counted(rows, id, count), layout));
+            }
+        }
+        self.read(plan.result, &Sorter::layout(&plan.output), move |row| (number as u32, row))
+    }
+
+    fn source(&mut self, source: &Source, by_star: &mut [Vec<Collection<'scope, Message>>]) {
+        let Blueprint { draft: Draft { stored, .. }, sources } = self.blueprint;
+        let mut feed = Some(window::feed(source, &sources.stars, stored, self.share));
         let mut builder = OperatorBuilder::new("Window".into(), self.closes.scope());
         let mut input = builder.new_input(self.closes.clone(), Local);
         let mut outputs = Vec::new();
         for (star, _) in &source.stars {
             let (output, stream) = builder.new_output::<Vec<Change<Message>>>();
             outputs.push(OutputBuilder::<_, CapacityContainerBuilder<_>>::from(output));
-            self.matches.push((*star, stream.as_collection()));
+            by_star[*star].push(stream.as_collection());
         }
+        let mut finder = source.programs.is_some().then(|| {
+            let (output, stream) = builder.new_output::<Vec<Finding>>();
+            self.findings.push(stream);
+            OutputBuilder::<_, CapacityContainerBuilder<_>>::from(output)
+        });
         builder.build(move |_| {
             move |_| {
                 input.for_each(|capability, closes| {
                     let mut matches = Matches { tick: 0, by_star: vec![Vec::new(); outputs.len()] };
+                    let mut findings = Vec::new();
                     for (close, tick) in closes.drain(..) {
                         matches.tick = tick;
                         match feed.as_mut().map(|feed| feed.close(&close, &mut matches)) {
-                            Some(Ok(found)) => found
-                                .into_iter()
-                                .for_each(|found| drop(findings.send((close.time, Ok(found))))),
-                            Some(Err(error)) => feed = findings.send((close.time, Err(error))).ok().and(None),
+                            Some(Ok(found)) => {
+                                findings.extend(found.into_iter().map(|found| (tick, Ok(found))))
+                            }
+                            Some(Err(error)) => (feed, ()) = (None, findings.push((tick, Err(error)))),
                             None => {}
                         }
                     }
                     for (output, mut changes) in outputs.iter_mut().zip(matches.by_star) {
                         output.activate().session(&capability).give_container(&mut changes);
                     }
+                    if let Some(finder) = &mut finder {
+                        finder.activate().session(&capability).give_container(&mut findings);
+                    }
                 });
             }
         });
     }
 
+    fn star(
+        &self,
+        star: &SharedStar,
+        mut matches: Vec<Collection<'scope, Message>>,
+    ) -> Collection<'scope, Row> {
+        let SharedStar { key, arms, columns, tolerates_repeats, nodes } = star;
+        // All that a star of one arm does is to count each match once.
+        if let [arm] = &arms[..]
+            && arm.pattern.time.is_none()
+            && *tolerates_repeats
+        {
+            let places = Layout::starting_with(&arm_columns(key, arm)).places(columns);
+            return self.concatenate(matches).map(move |Message { mut row, .. }| {
+                places.iter().map(|place| std::mem::take(&mut row[place.0])).collect()
+            });
+        }
+        let count =
+            |activity: &mut Activity, diff| activity.matches = activity.matches.wrapping_add_signed(diff);
+        for node in nodes {
+            matches = matches.into_iter().map(|matches| self.counted(matches, *node, count)).collect();
+        }
+        stateful(self.concatenate(matches), "Star", Box::new(Star::new(key, arms, columns)))
+    }
+
     fn node(&self, id: NodeId) -> Collection<'scope, Row> {
-        let plan = &self.blueprint.plan;
+        let plan = self.plan;
         let columns = &plan.nodes[id.0].columns;
         let within = |layout: &[Var]| Layout::starting_with(layout).places(columns);
         let positions = |layout: &[Var]| within(layout).into_iter().map(|place| place.0).collect();
@@ -195,33 +170,21 @@ impl<'scope> Renderer<'_, 'scope> {
                     changes.filter(|_| is_first_worker).collect()
                 })
             }
-            Operator::Star { key, arms } => {
-                let inputs =
-                    self.matches.iter().filter(|(star, _)| *star == id).map(|(_, matches)| matches.clone());
-                // All that a star of one arm does is to count each match once.
-                if let [arm] = &arms[..]
-                    && arm.pattern.time.is_none()
-                    && self.tolerates_repeats[id.0]
-                {
-                    let places = within(&arm_columns(key, arm));
-                    return self.concatenate(inputs.collect()).map(move |Message { mut row, .. }| {
-                        places.iter().map(|place| std::mem::take(&mut row[place.0])).collect()
-                    });
-                }
-                let count = |activity: &mut Activity, diff| {
-                    activity.matches = activity.matches.wrapping_add_signed(diff)
-                };
-                operate(
-                    "Star",
-                    inputs.map(|matches| self.counted(matches, id, count)).collect(),
-                    Box::new(Star::new(key, arms, columns)),
-                )
-            }
+            Operator::Star { .. } => unreachable!("stars are rendered before plans"),
             Operator::Step { .. } => self.read(id, columns, |row| row),
             Operator::Union(inputs) => {
                 self.concatenate(inputs.iter().map(|input| self.read(*input, columns, |row| row)).collect())
             }
-            Operator::Join { left, right, key } => {
+            Operator::Join { left, right, key, filters } if !filters.is_empty() => {
+                let wanted: Vec<_> =
+                    filters.iter().flat_map(Expr::variables).chain(columns.iter().copied()).collect();
+                let [ours, theirs] = [left, right].map(|side| self.others(*side, key, &wanted));
+                let inputs = [(left, &ours, 0), (right, &theirs, RIGHT)].map(|(side, others, port)| {
+                    self.messages(*side, &[&key[..], others].concat(), port, key.len())
+                });
+                operate("Sieve", inputs.into(), Box::new(Sieve::new([key, &ours, &theirs], filters, columns)))
+            }
+            Operator::Join { left, right, key, .. } => {
                 let [ours, theirs] = [left, right].map(|side| self.others(*side, key, columns));
                 let places = within(&[&key[..], &ours, &theirs].concat());
                 join(self.keyed(*left, key, &ours), self.keyed(*right, key, &theirs), places)
@@ -272,13 +235,18 @@ impl<'scope> Renderer<'_, 'scope> {
             Operator::Identify { input, seed } => {
                 let layout = &plan.nodes[input.0].columns;
                 let salt = Term::string(&format!("{} {}", plan.heading.query, plan.variables[seed.0]));
-                let logic =
-                    Identify::new(layout.len(), salt, positions(layout), self.blueprint.seeds.clone());
-                operate(
-                    "Identify",
-                    vec![self.messages(*input, layout, 0, layout.len()), self.clock()],
-                    Box::new(logic),
-                )
+                let logic = Identify::new(
+                    layout.len(),
+                    salt,
+                    positions(layout),
+                    self.blueprint.draft.seeds.clone().filter(|_| self.share.index == 0),
+                );
+                // Seeds that are kept must all be on the first worker.
+                let rows = match self.blueprint.draft.seeds {
+                    Some(_) => self.read(*input, layout, |row| Message { port: 0, route: 0, row }),
+                    None => self.messages(*input, layout, 0, layout.len()),
+                };
+                operate("Identify", vec![rows, self.clock()], Box::new(logic))
             }
             Operator::Delay { input, due } => {
                 let layout = [&columns[..], &[*due]].concat();
@@ -304,16 +272,16 @@ impl<'scope> Renderer<'_, 'scope> {
         layout: &[Var],
         finish: impl Fn(Row) -> D + 'static,
     ) -> Collection<'scope, D> {
-        let nodes = &self.blueprint.plan.nodes;
+        let nodes = &self.plan.nodes;
         let mut steps: Vec<&Step> = Vec::new();
-        let rows = loop {
+        let (rows, columns) = loop {
             match (&self.rows[id.0], &nodes[id.0].operator) {
-                (Some(rows), _) => break rows.clone(),
+                (Some((rows, columns)), _) => break (rows.clone(), columns),
                 (None, Operator::Step { input, step }) => (id, ()) = (*input, steps.insert(0, step)),
                 (None, _) => unreachable!("a node is rendered before its readers"),
             }
         };
-        let pipeline = Pipeline::new(&nodes[id.0].columns, &steps, layout, &self.blueprint.stored);
+        let pipeline = Pipeline::new(columns, &steps, layout, &self.blueprint.draft.stored);
         let stream = rows.inner.unary::<CapacityContainerBuilder<_>, _, _, _>(Local, "Pipeline", |_, _| {
             move |input, output| {
                 input.for_each(|capability, changes| {
@@ -352,7 +320,7 @@ impl<'scope> Renderer<'_, 'scope> {
 
     /// The columns of a join's side that are wanted and not in the key.
     fn others(&self, side: NodeId, key: &[Var], wanted: &[Var]) -> Vec<Var> {
-        let columns = self.blueprint.plan.nodes[side.0].columns.iter().copied();
+        let columns = self.plan.nodes[side.0].columns.iter().copied();
         columns.filter(|column| wanted.contains(column) && !key.contains(column)).collect()
     }
 
@@ -364,7 +332,7 @@ impl<'scope> Renderer<'_, 'scope> {
         })
     }
 
-    fn concatenate<D: Clone + 'static>(
+    pub(crate) fn concatenate<D: Clone + 'static>(
         &self,
         mut inputs: Vec<Collection<'scope, D>>,
     ) -> Collection<'scope, D> {
@@ -401,7 +369,7 @@ impl<'scope> Renderer<'_, 'scope> {
         id: NodeId,
         count: fn(&mut Activity, i64),
     ) -> Collection<'scope, D> {
-        let Some(activity) = self.blueprint.activity.clone() else { return changes };
+        let Some(activity) = self.blueprint.draft.activity.clone() else { return changes };
         changes.inspect_batch(move |_, changes| {
             let mut activity = activity.lock().unwrap_or_else(PoisonError::into_inner);
             changes.iter().for_each(|(_, _, diff)| count(&mut activity[id.0], *diff as i64));

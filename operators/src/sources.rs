@@ -1,17 +1,19 @@
-//! Groups the arms of a plan's stars by where their triples come from, and picks the rules for each.
+//! Finds the stars that plans have in common, groups their arms by where their triples come from,
+//! and picks the rules for each such source.
 
 use std::sync::Arc;
 
-use tripletide_model::{Interest, Term};
-use tripletide_queries::plan::{Arm, Atom, NodeId, Operator, Plan, event_marker};
-use tripletide_queries::rules::{Observation, Rule};
-use tripletide_queries::{Extent, Query, QueryError, Unit};
+use foldhash::HashMap;
+use tripletide_queries::plan::{Arm, Expr, NodeId, Operator, Var, event_marker};
+use tripletide_queries::rules::Observation;
 
+use crate::Draft;
+use crate::frame::Layout;
 use crate::matcher::ArmOf;
-use crate::reason::{Background, Programs};
+use crate::reason::Programs;
 
 /// How the events of some windows are turned into facts.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
     /// All together.
     Whole,
@@ -21,40 +23,69 @@ pub(crate) enum Mode {
     PerEvent,
 }
 
+/// A star with its variables numbered as they are met, so that it is the same in every plan that has it.
+pub(crate) struct SharedStar {
+    pub key: Vec<Var>,
+    pub arms: Vec<Arm>,
+    /// Those that any plan needs.
+    pub columns: Vec<Var>,
+    /// Whether every reader cares only which rows it has, and not how often.
+    pub tolerates_repeats: bool,
+    /// The nodes that it stands for.
+    pub nodes: Vec<NodeId>,
+}
+
 /// Some windows, or the static data if there are none, and the arms that read them.
 pub(crate) struct Source {
     pub windows: Vec<usize>,
     pub mode: Mode,
     /// The stars that it feeds, each with the positions of those arms.
-    pub stars: Vec<(NodeId, Vec<usize>)>,
+    pub stars: Vec<(usize, Vec<usize>)>,
     pub programs: Option<Arc<Programs>>,
 }
 
-/// Everything that feeds a plan's stars.
-pub struct Sources(pub(crate) Vec<Source>);
+/// A star's position, and a node's name for each of its variables that the node has.
+pub(crate) type Use = (usize, Vec<Option<Var>>);
+
+/// The stars of some plans, and all that feeds them.
+#[derive(Default)]
+pub(crate) struct Sources {
+    pub stars: Vec<SharedStar>,
+    /// By a plan's position and one of its nodes.
+    pub uses: HashMap<(usize, NodeId), Use>,
+    pub feeds: Vec<Source>,
+    pub shareable: Vec<String>,
+}
+
+impl SharedStar {
+    /// Its columns as one node names them. Those that only others need get names that no plan has.
+    pub(crate) fn layout(&self, names: &[Option<Var>]) -> Vec<Var> {
+        self.columns.iter().map(|column| names[column.0].unwrap_or(Var(usize::MAX - column.0))).collect()
+    }
+}
 
 impl Source {
-    pub(crate) fn arms<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = ArmOf<'a>> {
-        self.stars.iter().enumerate().flat_map(move |(star, (node, ports))| {
-            ports.iter().filter_map(move |&port| match &plan.nodes[node.0].operator {
-                Operator::Star { key, arms } => Some(ArmOf { star, port, key, arm: &arms[port] }),
-                _ => None,
-            })
+    pub(crate) fn arms<'a>(&'a self, stars: &'a [SharedStar]) -> impl Iterator<Item = ArmOf<'a>> {
+        self.stars.iter().enumerate().flat_map(move |(star, (shared, ports))| {
+            let SharedStar { key, arms, .. } = &stars[*shared];
+            ports.iter().map(move |&port| ArmOf { star, port, key, arm: &arms[port] })
         })
     }
 
-    fn observations(&self, plan: &Plan) -> Vec<Observation> {
-        let arms: Vec<_> = self.arms(plan).filter(|arm| !lists_events(arm.arm)).collect();
-        let observe = |arm: &ArmOf<'_>| {
+    fn observations(&self, stars: &[SharedStar]) -> Vec<Observation> {
+        let arms: Vec<_> = self.arms(stars).filter(|arm| !lists_events(arm.arm)).collect();
+        let mut observations = Vec::new();
+        for arms in arms.chunk_by(|a, b| a.star == b.star) {
             // A partner must have all its matches here, and must not change the times of facts.
-            let is_partner = |other: &&ArmOf<'_>| {
-                other.star == arm.star && !other.arm.pattern.stored && self.mode == Mode::Whole
+            let partners = arms.iter().filter(|other| !other.arm.pattern.stored && self.mode == Mode::Whole);
+            let partners: Vec<_> = partners.map(|other| other.arm.pattern.atom.clone()).collect();
+            let observe = |arm: &ArmOf<'_>| Observation {
+                atom: arm.arm.pattern.atom.clone(),
+                partners: partners.clone(),
             };
-            let partners =
-                arms.iter().filter(is_partner).map(|other| other.arm.pattern.atom.clone()).collect();
-            Observation { atom: arm.arm.pattern.atom.clone(), partners }
-        };
-        arms.iter().map(observe).collect()
+            observations.extend(arms.iter().map(observe));
+        }
+        observations
     }
 }
 
@@ -63,113 +94,93 @@ pub(crate) fn lists_events(arm: &Arm) -> bool {
 }
 
 impl Sources {
-    /// The sources of a query's plan, with the rules of `background` that each needs.
-    pub fn new(query: &Query, plan: &Plan, background: &Background) -> Result<Self, QueryError> {
-        let mut sources = Self(Vec::new());
-        for (node, arms) in plan.live_nodes().filter_map(|(id, node)| match &node.operator {
-            Operator::Star { arms, .. } => Some((id, arms)),
-            _ => None,
-        }) {
-            for (port, Arm { pattern, .. }) in arms.iter().enumerate() {
-                let mode = match (&pattern.graph, pattern.time) {
-                    (Some(_), _) => Mode::PerEvent,
-                    (None, Some(_)) => Mode::Timed,
-                    (None, None) => Mode::Whole,
-                };
-                let together = if mode == Mode::Whole { pattern.windows.len().max(1) } else { 1 };
-                pattern.windows.chunks(together).for_each(|windows| sources.add(windows, mode, node, port));
-                if pattern.stored {
-                    sources.add(&[], if mode == Mode::PerEvent { mode } else { Mode::Whole }, node, port);
-                }
-            }
+    pub(crate) fn new(draft: &Draft) -> Self {
+        let (mut sources, mut known) = (Self::default(), HashMap::default());
+        (0..draft.plans.len()).for_each(|plan| sources.add_stars(draft, plan, &mut known));
+        for source in sources
+            .feeds
+            .iter_mut()
+            .filter(|source| source.windows.first().is_some_and(|first| *first < draft.windows))
+        {
+            let Some((rules, premises)) = draft.reasoning.clone() else { break };
+            source.programs =
+                Some(Arc::new(Programs::new(rules, premises, &source.observations(&sources.stars))));
+            sources.shareable.push(format!("{:?} {:?}", source.windows, source.mode));
         }
-        // A window after the query's own holds its instances.
-        let is_of_events = |window: &usize| *window < query.windows().len();
-        for source in sources.0.iter_mut().filter(|source| {
-            source.windows.first().is_some_and(is_of_events) && !background.rule_set().is_empty()
-        }) {
-            let observations = source.observations(plan);
-            source.programs = Some(Arc::new(Programs::new(
-                Arc::clone(background.rule_set()),
-                background.graph().clone(),
-                &observations,
-            )));
+        sources
+    }
 
-            let mut extents = source.windows.iter().map(|window| query.windows()[*window].extent);
-            let refuse = |what: &str| {
-                Err(query.error_at(
-                    "WHERE",
-                    format!("with reasoning, {what} is not supported"),
-                    "use a time window",
-                ))
+    fn add_stars(&mut self, draft: &Draft, number: usize, known: &mut HashMap<String, usize>) {
+        let (plan, tolerates_repeats) = (&draft.plans[number], draft.plans[number].tolerates_repeats());
+        for (id, node) in plan.live_nodes() {
+            let Operator::Star { key, arms } = &node.operator else { continue };
+            let (mut layout, mut arms) = (Layout::default(), Vec::from_iter(arms));
+            arms.sort_by_key(|arm| [1, 2].map(|position| arm.pattern.atom[position].constant()));
+            let mut arms: Vec<_> = arms.into_iter().map(|arm| layout.arm(arm)).collect();
+            // Code that has the same name in two queries need not be the same, and nor are their instances.
+            let mut is_private = arms.iter().flat_map(|arm| &arm.filters).any(Expr::calls_custom);
+            for window in arms
+                .iter_mut()
+                .flat_map(|arm| &mut arm.pattern.windows)
+                .filter(|window| **window == draft.windows)
+            {
+                (*window, is_private) = (draft.windows + number, true);
+            }
+            let name = format!("{:?} {arms:?}", is_private.then_some(number));
+            let star = *known.entry(name).or_insert_with_key(|name| {
+                self.shareable.extend((!is_private).then(|| name.clone()));
+                self.add_star(layout.places(key), arms)
+            });
+            let SharedStar { columns, tolerates_repeats: all_tolerate, nodes, .. } = &mut self.stars[star];
+            for column in layout.places(&node.columns) {
+                columns.extend(Some(column).filter(|column| !columns.contains(column)));
+            }
+            *all_tolerate &= tolerates_repeats[id.0];
+            nodes.push(id);
+            let names =
+                layout.into_variables().into_iter().map(|name| node.columns.contains(&name).then_some(name));
+            self.uses.insert((number, id), (star, names.collect()));
+        }
+    }
+
+    fn add_star(&mut self, key: Vec<Var>, arms: Vec<Arm>) -> usize {
+        let star = self.stars.len();
+        for (port, Arm { pattern, .. }) in arms.iter().enumerate() {
+            let mode = match (&pattern.graph, pattern.time) {
+                (Some(_), _) => Mode::PerEvent,
+                (None, Some(_)) => Mode::Timed,
+                (None, None) => Mode::Whole,
             };
-            if source.windows.len() > 1 && !extents.clone().all(Extent::is_timed) {
-                return refuse("matching a pattern in a count window together with another window");
-            }
-            if source.mode == Mode::Timed
-                && extents.any(|extent| matches!(extent, Extent::Count { size, step, .. } if size > step))
-            {
-                return refuse("asking for the time of a triple in a sliding count window");
+            let together = if mode == Mode::Whole { pattern.windows.len().max(1) } else { 1 };
+            pattern.windows.chunks(together).for_each(|windows| self.add_arm(windows, mode, star, port));
+            if pattern.stored {
+                self.add_arm(&[], if mode == Mode::PerEvent { mode } else { Mode::Whole }, star, port);
             }
         }
-        Ok(sources)
+        self.stars.push(SharedStar {
+            key,
+            arms,
+            columns: Vec::new(),
+            tolerates_repeats: true,
+            nodes: Vec::new(),
+        });
+        star
     }
 
-    fn add(&mut self, windows: &[usize], mode: Mode, node: NodeId, port: usize) {
-        let source = match self.0.iter().position(|source| source.windows == windows && source.mode == mode) {
-            Some(known) => &mut self.0[known],
-            None => {
-                self.0.push_mut(Source { windows: windows.into(), mode, stars: Vec::new(), programs: None })
-            }
-        };
+    fn add_arm(&mut self, windows: &[usize], mode: Mode, star: usize, port: usize) {
+        let source =
+            match self.feeds.iter().position(|source| source.windows == windows && source.mode == mode) {
+                Some(known) => &mut self.feeds[known],
+                None => self.feeds.push_mut(Source {
+                    windows: windows.into(),
+                    mode,
+                    stars: Vec::new(),
+                    programs: None,
+                }),
+            };
         match source.stars.last_mut() {
-            Some((last, ports)) if *last == node => ports.push(port),
-            _ => source.stars.push((node, vec![port])),
+            Some((last, ports)) if *last == star => ports.push(port),
+            _ => source.stars.push((star, vec![port])),
         }
-    }
-
-    /// Adds the triples of `stream` that the query or its rules can match.
-    pub fn add_interest(&self, query: &Query, plan: &Plan, stream: &str, interest: &mut Interest) {
-        for source in &self.0 {
-            for window in source
-                .windows
-                .iter()
-                .filter_map(|window| query.windows().get(*window))
-                .filter(|window| window.stream == stream)
-            {
-                if matches!(window.extent, Extent::Count { unit: Unit::Triples, .. }) {
-                    interest.add(None, None);
-                }
-                for [_, predicate, object] in source.arms(plan).map(|arm| &arm.arm.pattern.atom) {
-                    interest.add(predicate.constant(), object.constant());
-                }
-                source.programs.iter().for_each(|programs| programs.add_interest(interest));
-            }
-        }
-    }
-
-    /// The predicates of the static data on which the query's answers depend; `None` for any.
-    pub fn reads(&self, plan: &Plan) -> Vec<Option<Term>> {
-        let patterns = plan
-            .patterns()
-            .filter(|pattern| pattern.stored)
-            .map(|pattern| pattern.atom[1].constant().filter(|p| !p.is_internal()).cloned());
-        let rules = self.0.iter().flat_map(|source| &source.programs).flat_map(|programs| programs.reads());
-        patterns.chain(rules).collect()
-    }
-
-    /// Whether any window is reasoned over, with the static data among the premises.
-    pub fn reasons(&self) -> bool {
-        self.0.iter().any(|source| source.programs.is_some())
-    }
-
-    /// Whether the rules can derive a match of a pattern.
-    pub fn derives(&self, atom: &Atom) -> bool {
-        self.0.iter().flat_map(|source| &source.programs).any(|programs| programs.first().derives(atom))
-    }
-
-    /// The rules that are run, unless `owl:sameAs` calls for more.
-    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.0.iter().flat_map(|source| &source.programs).flat_map(|programs| programs.first().rules())
     }
 }

@@ -13,12 +13,10 @@ use tripletide_queries::plan::{Arm, Var};
 
 use crate::budget;
 use crate::frame::{Layout, assign, copy, empty_frame, row_of};
-use crate::keys::Keys;
+use crate::keys::{BATCH, Keys};
 use crate::matcher::arm_columns;
 use crate::multiset::Multiset;
 use crate::stateful::{Change, Logic, Message, Output};
-
-const BATCH: usize = 64;
 
 /// What a match has besides the key.
 type Values = SmallVec<[Term; 1]>;
@@ -130,7 +128,6 @@ impl Logic for Star {
         let mut runs = changes.chunk_by_mut(|a, b| a.0.row[..width] == b.0.row[..width]);
         let mut batch = Vec::new();
         loop {
-            // Searching for several keys before using any lets their cache misses overlap.
             batch
                 .extend(runs.by_ref().take(BATCH).map(|run| (self.keys.number(&run[0].0.row[..width]), run)));
             if batch.is_empty() {

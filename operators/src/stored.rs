@@ -10,6 +10,16 @@ use tripletide_model::{Graph, Term};
 pub struct SharedGraph(Arc<RwLock<Graph>>);
 
 impl SharedGraph {
+    /// Tells it from the other graphs that are alive.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Whether there is another handle to it.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// Borrows the graph.
     pub fn read(&self) -> RwLockReadGuard<'_, Graph> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)

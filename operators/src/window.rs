@@ -7,12 +7,12 @@
 use std::sync::Arc;
 
 use tripletide_model::{Agenda, Event, Expiration, Term, Timestamp, is_legal};
-use tripletide_queries::plan::Plan;
 
+use crate::archive::Archive;
 use crate::frame::UNBOUND;
 use crate::matcher::{ArmOf, Matcher, Matches, Origin};
 use crate::reason::{Derivation, FactChange, Programs, Reasoner, ReasoningError, Share};
-use crate::sources::{Mode, Source, lists_events};
+use crate::sources::{Mode, SharedStar, Source, lists_events};
 use crate::{Close, Stored};
 
 /// One worker's part of a [`Source`].
@@ -20,14 +20,15 @@ pub(crate) trait Feed {
     fn close(&mut self, close: &Close, matches: &mut Matches) -> Result<Vec<Derivation>, ReasoningError>;
 }
 
-pub(crate) fn feed(source: &Source, plan: &Plan, stored: &Stored, share: Share) -> Box<dyn Feed> {
+pub(crate) fn feed(source: &Source, stars: &[SharedStar], stored: &Stored, share: Share) -> Box<dyn Feed> {
     if source.windows.is_empty() {
-        let atoms =
-            source.arms(plan).map(|arm| arm.arm.pattern.atom.each_ref().map(|slot| slot.constant().cloned()));
+        let atoms = source
+            .arms(stars)
+            .map(|arm| arm.arm.pattern.atom.each_ref().map(|slot| slot.constant().cloned()));
         let is_named = source.mode == Mode::PerEvent;
-        let scans = source.arms(plan).map(|arm| Matcher::new([arm])).zip(atoms).collect();
+        let scans = source.arms(stars).map(|arm| Matcher::new([arm])).zip(atoms).collect();
         return Box::new(StoredFeed {
-            matcher: Matcher::new(source.arms(plan)),
+            matcher: Matcher::new(source.arms(stars)),
             scans,
             stored: stored.clone(),
             is_named,
@@ -44,9 +45,9 @@ pub(crate) fn feed(source: &Source, plan: &Plan, stored: &Stored, share: Share) 
         windows: source.windows.iter().map(|window| (*window, Agenda::default())).collect(),
         mode: source.mode,
         share,
-        turn: 0,
-        asserted: Matcher::new(source.arms(plan).filter(|arm| !is_derived(arm))),
-        derived: Matcher::new(source.arms(plan).filter(|arm| !lists_events(arm.arm))),
+        others: Archive::new(share.is_spread),
+        asserted: Matcher::new(source.arms(stars).filter(|arm| !is_derived(arm))),
+        derived: Matcher::new(source.arms(stars).filter(|arm| !lists_events(arm.arm))),
         reasoner: source
             .programs
             .as_ref()
@@ -54,15 +55,15 @@ pub(crate) fn feed(source: &Source, plan: &Plan, stored: &Stored, share: Share) 
     })
 }
 
-/// A window's events, with whether this worker matches their triples.
-type Held = Agenda<Expiration, (Arc<Event>, bool)>;
+/// The expirations in a window, each with what the reasoner calls it, and with its event if that is this worker's.
+type Held = Agenda<Expiration, (Expiration, Option<Arc<Event>>)>;
 
 struct WindowFeed {
     windows: Vec<(usize, Held)>,
     mode: Mode,
     share: Share,
-    /// The worker that gets the next event.
-    turn: usize,
+    /// The events of other workers, while the reasoner may ask for them again.
+    others: Archive,
     asserted: Matcher,
     derived: Matcher,
     reasoner: Option<Reasoner>,
@@ -109,54 +110,54 @@ fn enrich(reasoner: &mut Reasoner, event: &Event) -> Result<Arc<Event>, Reasonin
 
 impl Feed for WindowFeed {
     fn close(&mut self, close: &Close, matches: &mut Matches) -> Result<Vec<Derivation>, ReasoningError> {
-        let Self { windows, mode, share, turn, asserted, derived, reasoner } = self;
+        let Self { windows, mode, share, others, asserted, derived, reasoner } = self;
         let mode = *mode;
         let (mut enricher, mut reasoner) =
             if mode == Mode::PerEvent { (reasoner.as_mut(), None) } else { (None, reasoner.as_mut()) };
 
         let mut horizon = None;
         for (window, events) in windows.iter_mut() {
-            for event in close.windows[*window].leaving.iter().filter(|_| share.index == 0) {
+            let Some(change) = close.windows.get(*window) else { continue };
+            for event in change.leaving.iter().filter(|_| share.index == 0) {
                 match_event(asserted, event, -1, matches);
             }
-            let due = &close.windows[*window].horizon;
-            while let Some((expiration, (event, is_own))) = events.pop_due(due) {
-                horizon = horizon.max(Some(reasoner_expiration(mode, &event, expiration)));
-                if is_own {
-                    match_event(asserted, &event, -1, matches);
-                }
+            while let Some((_, (until, event))) = events.pop_due(&change.horizon) {
+                horizon = horizon.max(Some(until));
+                event.iter().for_each(|event| match_event(asserted, event, -1, matches));
             }
         }
         if let Some((reasoner, horizon)) = reasoner.as_mut().zip(horizon) {
             reasoner.expire(horizon, |change| match_fact(derived, mode, change, matches));
+            others.expire(horizon);
         }
 
         for (window, events) in windows.iter_mut() {
-            for (event, expiration) in &close.windows[*window].entering {
-                let is_own = *turn == share.index;
-                *turn = if *turn + 1 == share.peers { 0 } else { *turn + 1 };
-                let event = match (&mut reasoner, &mut enricher) {
-                    (Some(reasoner), _) => {
-                        reasoner.assert(&event.triples, reasoner_expiration(mode, event, *expiration));
-                        Arc::clone(event)
-                    }
-                    _ if !is_own => continue,
-                    (None, Some(enricher)) => enrich(enricher, event)?,
-                    (None, None) => Arc::clone(event),
-                };
-                if is_own {
+            for (event, expiration) in close.windows.get(*window).iter().flat_map(|change| &change.entering) {
+                let until = reasoner_expiration(mode, event, *expiration);
+                reasoner.iter_mut().for_each(|reasoner| reasoner.assert(&event.triples, until));
+                if share.owns(&event.name) {
+                    let event =
+                        enricher.as_mut().map_or_else(|| Ok(Arc::clone(event)), |it| enrich(it, event))?;
                     match_event(asserted, &event, 1, matches);
-                }
-                if *expiration != Expiration::NEVER || reasoner.is_some() {
-                    events.push(*expiration, (event, is_own));
+                    if *expiration != Expiration::NEVER || reasoner.is_some() {
+                        events.push(*expiration, (until, Some(event)));
+                    }
+                } else if let Some(reasoner) = &reasoner {
+                    if mode == Mode::Timed || events.last() != Some(expiration) {
+                        events.push(*expiration, (until, None));
+                    }
+                    if reasoner.may_start_over() {
+                        others.push(event, until);
+                    }
                 }
             }
         }
         if let Some(reasoner) = &mut reasoner {
             let contents = |reasoner: &mut Reasoner| {
-                for (expiration, (event, _)) in windows.iter().flat_map(|(_, events)| events.iter()) {
-                    reasoner.assert(&event.triples, reasoner_expiration(mode, event, *expiration));
+                for (_, (until, event)) in windows.iter().flat_map(|(_, events)| events.iter()) {
+                    event.iter().for_each(|event| reasoner.assert(&event.triples, *until));
                 }
+                others.drain(|event, until| reasoner.assert(&event.triples, until));
             };
             reasoner.settle(contents, |change| match_fact(derived, mode, change, matches))?;
         }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 /// The namespace into which keywords that SPARQL lacks are rewritten.
 pub const EXTENSION: &str = "urn:tripletide:";
@@ -51,6 +52,46 @@ pub struct Custom {
 impl fmt::Debug for Custom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{}>", self.name)
+    }
+}
+
+/// Code cannot be sent, so another process knows only GeoSPARQL's functions.
+impl Serialize for Custom {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Functions::default().get(&self.name).ok_or_else(|| ser::Error::custom("a function of your own"))?;
+        self.name.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Custom {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Functions::default()
+            .get(&String::deserialize(deserializer)?)
+            .ok_or_else(|| de::Error::custom("no such function"))
+    }
+}
+
+/// Serialises SPARQL's functions, which spargebra does not.
+pub(crate) mod by_name {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+    use spargebra::algebra::Function::{self, *};
+
+    #[rustfmt::skip]
+    const NAMED: [Function; 47] = [
+        Str, Lang, LangMatches, Datatype, Iri, BNode, Rand, Abs, Ceil, Floor, Round, Concat, SubStr, StrLen, Replace,
+        UCase, LCase, EncodeForUri, Contains, StrStarts, StrEnds, StrBefore, StrAfter, Year, Month, Day, Hours,
+        Minutes, Seconds, Timezone, Tz, Now, Uuid, StrUuid, Md5, Sha1, Sha256, Sha384, Sha512, StrLang, StrDt, IsIri,
+        IsBlank, IsLiteral, IsNumeric, Regex, Adjust,
+    ];
+
+    pub(crate) fn serialize<S: Serializer>(function: &Function, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&function.to_string())
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Function, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        let named = NAMED.into_iter().find(|function| function.to_string() == name);
+        named.map_or_else(|| name.parse().map(Custom).map_err(de::Error::custom), Ok)
     }
 }
 

@@ -251,7 +251,8 @@ pub struct Query {
     pub(crate) parsed: Arc<Parsed>,
     heading: Arc<Heading>,
     reads_equalities: bool,
-    pub(crate) invents_values: bool,
+    invents_values: bool,
+    delays: Vec<Span>,
     named_graphs: Vec<Option<Term>>,
 }
 
@@ -269,6 +270,7 @@ impl Query {
             heading: plan.heading,
             reads_equalities,
             invents_values,
+            delays: plan.delays,
             named_graphs: plan.named_graphs,
         })
     }
@@ -338,6 +340,16 @@ impl Query {
     /// Whether some pattern can match `owl:sameAs`.
     pub fn reads_equalities(&self) -> bool {
         self.reads_equalities
+    }
+
+    /// Whether it has random values or new blank nodes, which are seeded by its name and its closes.
+    pub fn invents_values(&self) -> bool {
+        self.invents_values
+    }
+
+    /// How long after an event an absence may come due.
+    pub fn delays(&self) -> &[Span] {
+        &self.delays
     }
 
     /// The constants of its triple pattern, if it has just one.

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use spargebra::algebra::{
     AggregateExpression, AggregateFunction, Expression, Function, GraphPattern, OrderExpression,
 };
-use spargebra::term::{NamedNodePattern, TermPattern, Variable};
-use tripletide_model::{Event, Form, Numeric, Term, Timestamp, Triple};
+use spargebra::term::{NamedNodePattern, QuadPattern, TermPattern, Variable};
+use tripletide_model::{Event, Numeric, Term, Timestamp, Triple};
 
 use crate::error::QueryError;
 use crate::functions::{EXTENSION, TRIPLE_TIMESTAMP};
@@ -63,16 +63,18 @@ impl Shape {
 
 impl Query {
     /// Whether it can be an instance of a plan for its shape. Live views cannot, since each starts with a report
-    /// of its own, nor can queries that write a stream or that invent values, which are seeded by their name.
+    /// of its own, nor can `DESCRIBE`, nor queries that [invent values](Self::invents_values).
     pub fn can_share(&self) -> bool {
-        !self.windows().is_empty() && self.heading().form != Form::Graph && !self.invents_values
+        let describes = matches!(self.parsed.algebra, spargebra::Query::Describe { .. });
+        !self.windows().is_empty() && !describes && !self.invents_values()
     }
 
     /// Takes the constants out of it.
     pub fn shape(&self) -> Shape {
         with_stack_for(self.parsed.size, || {
-            let (algebra, Lifted { constants, .. }) = lift(&self.parsed, |_| true);
-            let (text, mut outline, mut invented) = (algebra.to_string(), String::new(), HashMap::default());
+            let (algebra, template, Lifted { constants, .. }) = lift(&self.parsed, |_| true);
+            let text = template.iter().fold(algebra.to_string(), |text, quad| format!("{text} {quad}"));
+            let (mut outline, mut invented) = (String::new(), HashMap::default());
             for token in tokenize(&text) {
                 // spargebra names blank nodes, and the results of aggregates, at random.
                 let is_variable = token.kind == Kind::Variable && crate::lower::is_invented(&token.text[1..]);
@@ -100,8 +102,14 @@ impl Query {
     /// Each row of its plan starts with the name of an instance.
     pub fn with_parameters(&self, varying: &[bool]) -> Result<Self, QueryError> {
         with_stack_for(self.parsed.size, || {
-            let (algebra, Lifted { operands, .. }) = lift(&self.parsed, |number| varying[number]);
-            Self::new(Parsed { algebra, has_instances: true, operands, ..Parsed::clone(&self.parsed) })
+            let (algebra, template, Lifted { operands, .. }) = lift(&self.parsed, |number| varying[number]);
+            Self::new(Parsed {
+                algebra,
+                template,
+                has_instances: true,
+                operands,
+                ..Parsed::clone(&self.parsed)
+            })
         })
     }
 }
@@ -113,8 +121,8 @@ struct Lifted {
     operands: Vec<usize>,
 }
 
-/// The algebra with parameters for the chosen constants.
-fn lift(query: &Parsed, is_chosen: impl Fn(usize) -> bool) -> (spargebra::Query, Lifted) {
+/// The algebra and the template, with parameters for the chosen constants.
+fn lift(query: &Parsed, is_chosen: impl Fn(usize) -> bool) -> (spargebra::Query, Vec<QuadPattern>, Lifted) {
     let mut algebra = query.algebra.clone();
     // A predicate decides which triples of a stream are read at all, so it stays.
     let mut lifter =
@@ -124,7 +132,22 @@ fn lift(query: &Parsed, is_chosen: impl Fn(usize) -> bool) -> (spargebra::Query,
     | spargebra::Query::Describe { pattern, .. }
     | spargebra::Query::Ask { pattern, .. }) = &mut algebra;
     lifter.pattern(pattern);
-    (algebra, lifter.lifted)
+    if let spargebra::Query::Construct { template, .. } = &mut algebra {
+        template.clear();
+    }
+    let mut template = query.template.clone();
+    for place in template.iter_mut().flat_map(|quad| [&mut quad.subject, &mut quad.object]) {
+        constant_in(place).into_iter().for_each(|constant| lifter.operand(constant, place));
+    }
+    (algebra, template, lifter.lifted)
+}
+
+fn constant_in(place: &TermPattern) -> Option<Term> {
+    match place {
+        TermPattern::NamedNode(node) => Some(node.into()),
+        TermPattern::Literal(literal) => Some(literal.into()),
+        _ => None,
+    }
 }
 
 struct Lifter<'a> {
@@ -142,7 +165,7 @@ impl Lifter<'_> {
         }
     }
 
-    fn operand(&mut self, constant: Term, place: &mut Expression) {
+    fn operand<T: From<Variable>>(&mut self, constant: Term, place: &mut T) {
         self.lifted
             .operands
             .extend(Some(self.lifted.constants.len()).filter(|number| (self.is_chosen)(*number)));
@@ -154,11 +177,7 @@ impl Lifter<'_> {
             GraphPattern::Bgp { patterns } => {
                 for triple in patterns {
                     for place in [&mut triple.subject, &mut triple.object] {
-                        match &*place {
-                            TermPattern::NamedNode(node) => self.lift(node.into(), place),
-                            TermPattern::Literal(literal) => self.lift(literal.into(), place),
-                            _ => {}
-                        }
+                        constant_in(place).into_iter().for_each(|constant| self.lift(constant, place));
                     }
                     if let (NamedNodePattern::NamedNode(node), true) =
                         (&triple.predicate, self.lifts_predicates)

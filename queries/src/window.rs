@@ -22,7 +22,7 @@ pub struct Window {
 }
 
 /// Which events a window holds, and when it closes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Extent {
     /// At close `c`, the events with `c - range < time <= c - delay`.
     Time {
@@ -49,7 +49,7 @@ pub enum Extent {
 }
 
 /// What a count window counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
     /// Events.
     Events,

@@ -26,6 +26,11 @@ pub struct Config {
     pub data: Option<PathBuf>,
     /// The address to listen on.
     pub listen: SocketAddr,
+    /// The number of threads that evaluate standing queries, in each process.
+    pub workers: usize,
+    /// Other processes to share that work with.
+    #[serde(skip)]
+    pub cluster: Option<tripletide::Cluster>,
     /// Says when events arrive.
     #[serde(skip)]
     pub clock: WallClock,
@@ -71,6 +76,8 @@ impl Default for Config {
         Self {
             data: None,
             listen: DEFAULT_ADDRESS,
+            workers: 1,
+            cluster: None,
             clock: WallClock::default(),
             allow_plain_http: false,
             outgoing: Vec::new(),
@@ -182,6 +189,8 @@ impl Config {
             budget: Budget { rows: self.limits.query_rows, time: self.limits.query_time.into() },
             users: policy.users.clone(),
             clock: self.clock.clone(),
+            workers: self.workers,
+            cluster: self.cluster.clone(),
             ..HubOptions::default()
         }
     }

@@ -117,9 +117,9 @@ impl Server {
             }
             None => server.acceptor(NoDelayAcceptor).serve(service).await,
         };
-        let has_failed = !app.hub.is_open();
+        let failure = (!app.hub.is_open()).then(|| app.hub.failure().unwrap_or(Error::Stopped));
         tokio::task::spawn_blocking(move || app.hub.close()).await.map_err(|_| Error::Stopped)??;
-        if has_failed { Err(Error::Stopped) } else { Ok(served?) }
+        failure.map_or(Ok(served?), Err)
     }
 }
 

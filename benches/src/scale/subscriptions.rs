@@ -3,7 +3,6 @@
 //! The one subscription that they are compared with joins the events with a static table of the same
 //! sensors and thresholds, and so has the same rows.
 
-use std::fmt::Write;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -15,29 +14,59 @@ use tripletide::{
 use crate::print_heading;
 use crate::server::process::resident_bytes;
 
-const PREFIXES: &str = "PREFIX : <http://example.org/> PREFIX sosa: <http://www.w3.org/ns/sosa/>";
-const STREAM: &str = "http://example.org/stream";
+pub(super) const PREFIXES: &str = "PREFIX : <http://example.org/> PREFIX sosa: <http://www.w3.org/ns/sosa/>";
+pub(super) const STREAM: &str = "http://example.org/stream";
 const SENSORS: usize = 10_000;
-const EVENTS: u64 = 400_000;
+pub(super) const EVENTS: u64 = 400_000;
 
 fn watch(number: usize) -> (String, usize) {
     (format!(":sensor{}", number % SENSORS), 990 + number / SENSORS % 10)
 }
 
-fn parse(window: Option<&str>, name: usize, sensor: &str, condition: &str) -> Result<Query> {
+fn text(window: Option<&str>, name: usize, sensor: &str, condition: &str) -> String {
     let pattern = format!("?obs sosa:madeBySensor {sensor} ; sosa:hasSimpleResult ?value .");
-    let text = match window {
+    match window {
         Some(window) => format!(
             "{PREFIXES} REGISTER ISTREAM :q{name} AS SELECT ?obs ?value FROM NAMED WINDOW :w ON :stream [{window}]
              WHERE {{ WINDOW :w {{ {pattern} }} {condition} }}"
         ),
         None => format!("{PREFIXES} SELECT ?obs ?value WHERE {{ {pattern} {condition} }}"),
-    };
-    Ok(QueryParser::new().with_name(format!("q{name}")).with_stream(STREAM, None).parse(&text)?)
+    }
+}
+
+/// The text of one of the many.
+pub(super) fn watcher(window: Option<&str>, number: usize) -> String {
+    let (sensor, threshold) = watch(number);
+    text(window, number, &sensor, &format!("FILTER (?value > {threshold})"))
+}
+
+/// The text of the one, and its static data.
+pub(super) fn only(window: Option<&str>, count: usize) -> (String, Input) {
+    let table: String = (0..count)
+        .map(watch)
+        .map(|(sensor, threshold)| format!("{sensor} :threshold {threshold} .\n"))
+        .collect();
+    let query = text(window, 0, "?sensor", "?sensor :threshold ?least FILTER (?value > ?least)");
+    (query, Input::text("table.ttl", format!("{PREFIXES} {table}")))
+}
+
+pub(super) fn parse(number: usize, text: &str) -> Result<Query> {
+    Ok(QueryParser::new().with_name(format!("q{number}")).with_stream(STREAM, None).parse(text)?)
+}
+
+pub(super) fn events() -> Result<Vec<Event>> {
+    let directory = tempfile::tempdir()?;
+    let files =
+        Workload::Sensors.generate(Scale { events: EVENTS, rate: 1000, seed: 1 }, directory.path())?;
+    Ok(EventReader::new(Input::file(&files.stream)?, &ReadOptions::default()).read_to_end()?)
 }
 
 /// The events in a second, and the rows reported.
-fn throughput(engine: &Engine, subscriptions: &[Subscription], events: Vec<Event>) -> Result<(f64, usize)> {
+pub(super) fn throughput(
+    engine: &Engine,
+    subscriptions: &[Subscription],
+    events: Vec<Event>,
+) -> Result<(f64, usize)> {
     let (start, mut events) = (Instant::now(), events.into_iter());
     while events.len() > 0 {
         engine.push(STREAM, events.by_ref().take(1000))?;
@@ -49,16 +78,11 @@ fn throughput(engine: &Engine, subscriptions: &[Subscription], events: Vec<Event
 }
 
 pub(super) fn run(count: usize, window: Option<&str>) -> Result<()> {
-    let directory = tempfile::tempdir()?;
-    let files =
-        Workload::Sensors.generate(Scale { events: EVENTS, rate: 1000, seed: 1 }, directory.path())?;
-    let events = || EventReader::new(Input::file(&files.stream)?, &ReadOptions::default()).read_to_end();
-
     let (engine, before) = (Engine::start(Knowledge::new())?, resident_bytes(std::process::id())?);
     let (mut subscriptions, mut parsing, mut registering) = (Vec::with_capacity(count), 0.0, 0.0);
     for number in 0..count {
-        let (start, (sensor, threshold)) = (Instant::now(), watch(number));
-        let query = parse(window, number, &sensor, &format!("FILTER (?value > {threshold})"))?;
+        let (text, start) = (watcher(window, number), Instant::now());
+        let query = parse(number, &text)?;
         let parsed = Instant::now();
         subscriptions.push(engine.register(&query)?);
         parsing += (parsed - start).as_secs_f64();
@@ -75,14 +99,10 @@ pub(super) fn run(count: usize, window: Option<&str>) -> Result<()> {
     let bytes = (resident_bytes(std::process::id())? - before) / count as f64;
     let (many, rows) = throughput(&engine, &subscriptions, events()?)?;
 
-    let (mut table, mut knowledge) = (PREFIXES.to_owned(), Knowledge::new());
-    for (sensor, threshold) in (0..count).map(watch) {
-        writeln!(table, "{sensor} :threshold {threshold} .")?;
-    }
-    knowledge.load_data(Input::text("table.ttl", table), None)?;
+    let ((only, table), mut knowledge) = (only(window, count), Knowledge::new());
+    knowledge.load_data(table, None)?;
     let engine = Engine::start(knowledge)?;
-    let only = parse(window, 0, "?sensor", "?sensor :threshold ?least FILTER (?value > ?least)")?;
-    let (one, same_rows) = throughput(&engine, &[engine.register(&only)?], events()?)?;
+    let (one, same_rows) = throughput(&engine, &[engine.register(&parse(0, &only)?)?], events()?)?;
     ensure!(rows == same_rows && rows > 0, "{rows} rows against {same_rows}");
 
     print_heading(&[

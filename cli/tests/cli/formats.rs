@@ -69,6 +69,22 @@ fn fill_2(server: &mut Server) {
     );
 }
 
+const RELATIVES: std::ops::Range<u64> = 0..5;
+
+/// Adds queries that share a checkpoint, with a change that they have not seen, and one that has its own.
+fn fill_3(server: &mut Server) {
+    let register = |server: &Server, number| {
+        let text = format!(
+            "REGISTER ISTREAM <r{number}> AS SELECT ?v FROM STREAM <s> [RANGE 20s STEP 10s] {{ ?s <urn:w> ?v FILTER (?v > {number}) }}"
+        );
+        ok(server.send(&format!("PUT /queries/r{number}"), &text));
+    };
+    RELATIVES.skip(1).for_each(|number| register(server, number));
+    fill_2(server);
+    update(server, "INSERT DATA { :s :x 50 }");
+    register(server, 0);
+}
+
 /// All that users can see, after some more has happened.
 fn go_on(server: &Server) -> Vec<String> {
     let retried = server.send("POST /streams/s/events", &events([(24, 6)])).header("idempotency-key", "kept");
@@ -146,4 +162,13 @@ fn format_2_opens() {
         [1, 9]
     );
     assert_eq!(go_on(&old), go_on(&new));
+}
+
+#[test]
+fn format_3_opens() {
+    let [old, new] = old_and_new(3, fill_3).map(|server| {
+        (go_on(&server), RELATIVES.map(|number| server.reports(&format!("r{number}"))).collect::<Vec<_>>())
+    });
+    assert_eq!(old, new);
+    assert_eq!(old.1[4], ["1: 100", "2: 5 6 7 50"]);
 }

@@ -20,6 +20,7 @@ pub(crate) struct Server {
     pub log: Arc<Mutex<Vec<Value>>>,
     /// Shell commands to run before the server.
     pub preamble: &'static str,
+    pub flags: &'static str,
     process: Option<Child>,
     client: Client,
 }
@@ -93,6 +94,7 @@ impl Server {
             folder,
             log: Arc::default(),
             preamble: "",
+            flags: "",
             process: None,
             client: client(),
         };
@@ -114,7 +116,10 @@ impl Server {
         let mut process = Command::new("sh")
             .args([
                 "-c",
-                &format!("{} exec \"$0\" serve --config config.toml --listen {address}", self.preamble),
+                &format!(
+                    "{} exec \"$0\" serve --config config.toml --listen {address} {}",
+                    self.preamble, self.flags
+                ),
                 PROGRAM,
             ])
             .current_dir(&self.folder)
@@ -124,7 +129,7 @@ impl Server {
         let mut log = BufReader::new(process.stderr.take().unwrap())
             .lines()
             .map_while(Result::ok)
-            .map(|line| parse(&line));
+            .map(|line| if line.starts_with("error: ") { line.into() } else { parse(&line) });
         self.process = Some(process);
         let listening = log.find(|line| line["message"] == "listening").unwrap();
         assert!(listening["data"].as_str().unwrap().ends_with("tripletide-data"));
@@ -141,6 +146,10 @@ impl Server {
     /// Gives the exit status.
     pub(crate) fn stop(&mut self) -> Option<i32> {
         self.signal("TERM");
+        self.wait()
+    }
+
+    pub(crate) fn wait(&mut self) -> Option<i32> {
         self.process.take().unwrap().wait().unwrap().code()
     }
 

@@ -4,13 +4,14 @@
 //! encoder checks what it leaves out. A chunk that looks wrong in any way is read again, strictly
 //! and line by line, so that errors are the library's own and have their exact place.
 
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::sync::Mutex;
 use std::thread;
 
 use oxttl::NQuadsParser;
 use rayon::prelude::*;
 
+use super::division::{Division, digest, read_frame};
 use super::encoder::Encoder;
 use super::input::Bytes;
 use super::statements::{Collector, Next, Outlet, Parsed};
@@ -26,28 +27,50 @@ pub(super) fn parse<C: Collector>(
     bytes: Bytes,
     scope: usize,
     threads: usize,
+    division: Division,
     collector: &C,
     outlet: Outlet<C::Batch>,
 ) {
-    let shared = Mutex::new((Chunks { bytes, rest: Vec::new(), next_line: 1, ended: false }, outlet));
+    let is_helping = matches!(division, Division::Helping(..));
+    let shared = Mutex::new((
+        Chunks { bytes, division, rest: Vec::new(), number: 0, next_line: 1, ended: false },
+        outlet,
+    ));
     let work = |mut collector: C| {
         let mut encoder = Encoder::checking(scope);
         let mut buffer = Vec::new();
         loop {
-            let (place, first_line, length, mut next) = {
+            let (place, first_line, length, next, helped) = {
                 let mut guard = shared.lock().ok().filter(|guard| !guard.0.ended)?;
                 let (chunks, outlet) = &mut *guard;
-                let first_line = chunks.next_line;
+                let (first_line, number) = (chunks.next_line, chunks.number);
                 let (length, next) = chunks.read(&mut buffer);
-                (outlet.reserve()?, first_line, length, next)
+                let helped = match &mut chunks.division {
+                    Division::Helping(process, processes) if number % *processes != *process => continue,
+                    Division::Helping(..) => None,
+                    Division::Leading(helpers) => (number % (helpers.len() + 1))
+                        .checked_sub(1)
+                        .map(|helper| read_frame(&mut helpers[helper])),
+                };
+                (outlet.reserve()?, first_line, length, next, helped)
             };
-            if let Err(fault) = collect_valid(&buffer[..length], first_line, &mut collector, &mut encoder) {
-                next = Next::Fault(fault);
-            }
+            let chunk = &buffer[..length];
+            let (batch, fault) = match helped.map(|frame| C::receive(&frame?, chunk)) {
+                Some(Ok(found)) => found,
+                Some(Err(error)) => (
+                    collector.take(),
+                    Some(Fault::at(first_line, format!("another process was to parse this: {error}"))),
+                ),
+                None => {
+                    let fault = collect_valid(chunk, first_line, &mut collector, &mut encoder).err();
+                    (collector.take(), fault)
+                }
+            };
             if C::STREAMING {
                 encoder.hand_over();
             }
-            place.send(Parsed { batch: collector.take(), next }).ok()?;
+            let digest = if is_helping { digest(chunk) } else { 0 };
+            place.send(Parsed { batch, next: fault.map_or(next, Next::Fault), digest }).ok()?;
         }
     };
     thread::scope(|scope| {
@@ -85,6 +108,9 @@ pub(super) fn parse_whole<C: Collector + Sync>(
 
 struct Chunks {
     bytes: Bytes,
+    division: Division,
+    /// How many have been read.
+    number: usize,
     /// The start of a line whose end has not been read.
     rest: Vec<u8>,
     next_line: u64,
@@ -101,7 +127,7 @@ impl Chunks {
         self.rest.clear();
         let (length, next) = loop {
             buffer.resize(buffer.len().max(filled + CHUNK), 0);
-            let read = match self.bytes.read(&mut buffer[filled..filled + CHUNK]) {
+            let read = match self.fill(&mut buffer[filled..filled + CHUNK]) {
                 Ok(0) => break (filled, Next::End),
                 Ok(read) => read,
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
@@ -121,8 +147,17 @@ impl Chunks {
             }
         };
         self.next_line += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
-        self.ended = !matches!(next, Next::More);
+        (self.number, self.ended) = (self.number + 1, !matches!(next, Next::More));
         (length, next)
+    }
+
+    /// Processes that divide a file must cut it in the same places, however much each read gives.
+    fn fill(&mut self, mut room: &mut [u8]) -> io::Result<usize> {
+        match &self.division {
+            Division::Leading(helpers) if helpers.is_empty() => self.bytes.read(room),
+            _ => io::copy(&mut self.bytes.by_ref().take(room.len() as u64), &mut room)
+                .map(|read| read as usize),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::error::{DataError, Fault};
 const BATCH: usize = 1024;
 
 /// How to read a stream.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct ReadOptions {
     /// The IRI of the property that gives an event its time, in place of `prov:generatedAtTime`.
     pub time_property: Option<String>,
@@ -70,8 +70,7 @@ impl EventReader {
             Some(_) => Arrival::File,
             None => Arrival::Pipe,
         };
-        let time_property = options.time_property.as_deref().map(Arc::from);
-        let fragmenter = Fragmenter::new(Arc::clone(&options.interest), time_property);
+        let fragmenter = Fragmenter::for_options(options);
         Self {
             name: input.name().to_owned(),
             arrival,

@@ -10,6 +10,7 @@ use tripletide_model::vocabulary::{GENERATED_AT_TIME, XSD};
 use tripletide_model::{Interest, Term, Timestamp, Triple};
 
 use super::encoder::Encoder;
+use super::events::ReadOptions;
 use super::statements::{Collector, graph_name, terms};
 use crate::error::Fault;
 
@@ -107,6 +108,10 @@ impl Fragmenter {
         }
     }
 
+    pub(super) fn for_options(options: &ReadOptions) -> Self {
+        Self::new(Arc::clone(&options.interest), options.time_property.as_deref().map(Arc::from))
+    }
+
     fn complete_last(&mut self) {
         if let Some(last) = self.batch.fragments.last_mut() {
             last.triples = self.triples.drain(..).collect();
@@ -189,6 +194,10 @@ impl Collector for Fragmenter {
     fn take(&mut self) -> Fragments {
         self.complete_last();
         mem::take(&mut self.batch)
+    }
+
+    fn receive(frame: &[u8], chunk: &[u8]) -> std::io::Result<(Fragments, Option<Fault>)> {
+        super::division::receive(frame, chunk)
     }
 }
 

@@ -32,6 +32,7 @@ pub struct Input {
     bytes_read: Arc<AtomicU64>,
     base_iri: Option<String>,
     pub(super) limit: Option<u64>,
+    pub(super) helpers: Vec<Bytes>,
 }
 
 impl Input {
@@ -62,6 +63,7 @@ impl Input {
             bytes_read: Arc::default(),
             base_iri: None,
             limit: None,
+            helpers: Vec::new(),
         }
     }
 
@@ -87,6 +89,15 @@ impl Input {
     #[must_use]
     pub fn with_limit(self, limit: u64) -> Self {
         Self { limit: Some(limit), ..self }
+    }
+
+    /// Leaves shares of a stream's parsing to other processes, which [send what they find](crate::help_to_parse).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_helpers(self, helpers: impl Iterator<Item = impl Read + Send + 'static>) -> Self {
+        let helpers =
+            helpers.filter(|_| self.size.is_some()).map(|helper| Box::new(helper) as Bytes).collect();
+        Self { helpers, ..self }
     }
 
     /// The name that messages use.

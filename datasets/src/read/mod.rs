@@ -3,6 +3,7 @@
 mod allowance;
 mod assembly;
 mod chunks;
+mod division;
 mod document;
 mod encoder;
 mod events;
@@ -14,6 +15,7 @@ mod statements;
 mod syntax;
 
 pub use assembly::REORDER_BUFFER;
+pub use division::{help_to_parse, read_frame, write_frame};
 pub use events::{Batch, EventReader, ReadOptions};
 pub use input::Input;
 pub use message::{Message, UNSTAMPED, is_identified};

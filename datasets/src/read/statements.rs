@@ -1,12 +1,13 @@
 //! Runs the right parser on threads of its own, and hands over what they collect, in order.
 
-use std::thread;
+use std::{io, mem, thread};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use oxrdf::{GraphNameRef, QuadRef, TermRef};
 use oxrdfio::RdfFormat;
 use tripletide_model::{Term, Triple};
 
+use super::division::Division;
 use super::encoder::Encoder;
 use super::input::Input;
 use super::{chunks, document};
@@ -26,12 +27,19 @@ pub(super) trait Collector: Clone + Send + 'static {
     fn add(&mut self, quad: QuadRef<'_>, line: u64, encoder: &mut Encoder);
 
     fn take(&mut self) -> Self::Batch;
+
+    /// What another process has collected from a chunk, and any fault that ends it.
+    fn receive(_frame: &[u8], _chunk: &[u8]) -> io::Result<(Self::Batch, Option<Fault>)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 /// What a stretch of input held, and then what comes after it.
 pub(super) struct Parsed<B> {
     pub batch: B,
     pub next: Next,
+    /// That of the text, if another process is to check it.
+    pub digest: u64,
 }
 
 pub(super) enum Next {
@@ -51,7 +59,7 @@ impl<B> Outlet<B> {
     }
 
     pub(super) fn send(&self, batch: B, next: Next) -> Option<()> {
-        self.reserve()?.send(Parsed { batch, next }).ok()
+        self.reserve()?.send(Parsed { batch, next, digest: 0 }).ok()
     }
 }
 
@@ -63,20 +71,19 @@ pub(super) struct Statements<B> {
 
 impl<B: Send + 'static> Statements<B> {
     pub(super) fn start<C: Collector<Batch = B>>(
-        input: Input,
+        mut input: Input,
         scope: usize,
         threads: usize,
         mut collector: C,
     ) -> Self {
         let is_short = input.size().is_some_and(|size| size < WORTH_A_THREAD);
-        let ((outlet, places), threads) =
-            if is_short { (unbounded(), 1) } else { (bounded(4 * threads.max(2)), threads) };
-        let outlet = Outlet(outlet);
-        let parse = move || {
+        let threads = if is_short { 1 } else { threads };
+        let parse = move |outlet: Outlet<B>| {
             let (base_iri, is_limited) = (input.base_iri(), input.limit.is_some());
+            let division = Division::Leading(mem::take(&mut input.helpers));
             match input.open() {
                 Ok((RdfFormat::NQuads | RdfFormat::NTriples, bytes)) => {
-                    chunks::parse(bytes, scope, threads, &collector, outlet);
+                    chunks::parse(bytes, scope, threads, division, &collector, outlet);
                 }
                 Ok((format, bytes)) => {
                     document::parse(bytes, format, &base_iri, scope, is_limited, collector, &outlet)
@@ -84,12 +91,23 @@ impl<B: Send + 'static> Statements<B> {
                 Err(error) => drop(outlet.send(collector.take(), Next::Fault(error.into()))),
             }
         };
-        if is_short {
-            parse()
-        } else {
-            drop(thread::spawn(parse))
+        if !is_short {
+            return Self::spawn(threads, parse);
         }
+        let (outlet, places) = unbounded();
+        parse(Outlet(outlet));
         Self { places, after_last_batch: Next::More }
+    }
+
+    pub(super) fn spawn(threads: usize, parse: impl FnOnce(Outlet<B>) + Send + 'static) -> Self {
+        let (outlet, places) = bounded(4 * threads.max(2));
+        thread::spawn(move || parse(Outlet(outlet)));
+        Self { places, after_last_batch: Next::More }
+    }
+
+    /// Every batch, with what comes after it.
+    pub(super) fn into_parsed(self) -> impl Iterator<Item = Parsed<B>> {
+        self.places.into_iter().map_while(|place| place.recv().ok())
     }
 
     /// Waits for the next batch; `None` at the end.
@@ -137,7 +155,7 @@ impl Collector for Quads {
     }
 
     fn take(&mut self) -> Self::Batch {
-        std::mem::take(&mut self.0)
+        mem::take(&mut self.0)
     }
 }
 

@@ -1,8 +1,9 @@
-//! Turns one query's events and watermarks into its closes.
+//! Turns one cohort's events and watermarks into its closes.
 //!
 //! A close at which nothing has changed is not given to the dataflow. A run of them is one
 //! [`Beat::Quiet`], so a stretch in which nothing can be reported costs nothing.
 
+mod outline;
 mod schedule;
 mod window;
 
@@ -13,13 +14,10 @@ use tripletide_operators::Close;
 use tripletide_queries::plan::Plan;
 use tripletide_queries::{Extent, Query};
 
+pub(crate) use self::outline::ClockOutline;
 pub(crate) use self::schedule::{Schedule, bounds};
 pub(crate) use self::window::WindowClock;
-use crate::snapshot::ClockOutline;
 use crate::watermark::{END, START};
-
-/// How many closes one advance makes before it lets them be evaluated.
-const LONGEST_STRIDE: usize = 4096;
 
 /// What happens next for a query.
 pub(crate) enum Beat {
@@ -28,6 +26,7 @@ pub(crate) enum Beat {
     Quiet(Timestamp, Timestamp),
 }
 
+#[derive(Clone)]
 pub(crate) struct Clock {
     schedule: Schedule,
     windows: Vec<WindowClock>,
@@ -43,15 +42,18 @@ pub(crate) struct Clock {
     drained: Option<Timestamp>,
     /// The latest close.
     done: Option<Timestamp>,
-    /// Whether the next scheduled close must be evaluated, because the dataflow is new.
-    is_fresh: bool,
+    /// Whether the next scheduled close must be evaluated, because some dataflow or member is new.
+    pub is_fresh: bool,
     /// The close after which there are no more, once the streams have ended.
     last: Option<Timestamp>,
 }
 
 impl Clock {
-    /// A clock that `keeps_events` can [refill](Self::refill) a new dataflow.
-    pub(crate) fn new(query: &Query, plan: &Plan, keeps_events: bool) -> Self {
+    /// How many beats one advance takes before it lets them be evaluated.
+    pub(crate) const LONGEST_STRIDE: usize = 4096;
+
+    /// A clock that `keeps_events` can give a new dataflow its [contents](Self::contents).
+    pub(crate) fn new(query: &Query, keeps_events: bool) -> Self {
         Self {
             schedule: Schedule::new(query),
             windows: query
@@ -60,9 +62,9 @@ impl Clock {
                 .map(|window| WindowClock::new(window.extent, keeps_events))
                 .collect(),
             has_period: query.period().is_some(),
-            uses_now: plan.uses_now,
-            needs_events: plan.needs_events,
-            delays: plan.delays.clone(),
+            uses_now: false,
+            needs_events: true,
+            delays: query.delays().into(),
             alarms: Agenda::default(),
             extent: None,
             drained: None,
@@ -70,6 +72,13 @@ impl Clock {
             is_fresh: true,
             last: None,
         }
+    }
+
+    /// Has it close even without a change, for as long as any of these plans can tell the time.
+    pub(crate) fn follow_time<'a>(&mut self, plans: impl Iterator<Item = &'a Plan>) {
+        let timed = plans.filter(|plan| plan.uses_now);
+        (self.uses_now, self.needs_events) =
+            timed.fold((false, true), |(_, all), plan| (true, all && plan.needs_events));
     }
 
     /// Gives an event to a window, and says whether it is too late for a close that has been made.
@@ -104,34 +113,45 @@ impl Clock {
             || matches!(&self.windows[..], [only] if forgets_each(only) && !self.has_period && self.delays.is_empty())
     }
 
+    /// Whether its closes from now on are those of another for the same rhythm.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let outline =
+            |clock: &Self| (clock.done, clock.extent.map(|(_, last)| last), clock.last, clock.alarms.len());
+        self.is_as_new() && other.is_as_new()
+            || self.done.is_some()
+                && outline(self) == outline(other)
+                && self.windows.iter().zip(&other.windows).all(|(ours, theirs)| ours.is_like(theirs))
+                && self.alarms.sorted() == other.alarms.sorted()
+    }
+
     /// Whether it has made its last close.
     pub(crate) fn has_finished(&self, watermark: Timestamp) -> bool {
         self.last.is_some_and(|last| last < watermark)
     }
 
-    /// Makes the closes that the watermark has passed, and says whether it stopped short of some.
-    pub(crate) fn advance(&mut self, watermark: Timestamp, mut beat: impl FnMut(Beat)) -> bool {
-        let done = self.done;
-        self.windows.iter_mut().for_each(|window| window.count(watermark, done));
+    /// Counts the events that the watermark has passed.
+    pub(crate) fn begin_advance(&mut self, watermark: Timestamp) {
+        self.windows.iter_mut().for_each(|window| window.count(watermark, self.done));
+    }
+
+    /// What comes next, if the watermark has passed it.
+    pub(crate) fn next_beat(&mut self, watermark: Timestamp) -> Option<Beat> {
         // A lone count window need not wait to see whether more events share its last one's time.
         let limit = match self.windows.as_slice() {
             [only] if !only.extent.is_timed() && !self.has_period => END,
             _ => self.last.map_or(watermark, |last| watermark.min(last + Span::INSTANT)),
         };
-        for _ in 0..LONGEST_STRIDE {
-            let next = self.next_change().filter(|next| *next < limit);
-            let quiet_until = next.unwrap_or(limit);
-            if let Some(first) = self.next_scheduled().filter(|first| *first < quiet_until) {
-                beat(Beat::Quiet(first, quiet_until));
-                self.done = self.schedule.last_before(quiet_until);
-            }
-            let Some(time) = next else { return false };
-            while self.alarms.pop_due(&time).is_some() {}
-            let windows = self.windows.iter_mut().map(|window| window.close(time, self.has_period)).collect();
-            beat(Beat::Close(Close { time, windows, stored: Vec::new() }));
-            (self.done, self.is_fresh) = (self.done.max(Some(time)), false);
+        let next = self.next_change().filter(|next| *next < limit);
+        let quiet_until = next.unwrap_or(limit);
+        if let Some(first) = self.next_scheduled().filter(|first| *first < quiet_until) {
+            self.done = self.schedule.last_before(quiet_until);
+            return Some(Beat::Quiet(first, quiet_until));
         }
-        true
+        let time = next?;
+        while self.alarms.pop_due(&time).is_some() {}
+        let windows = self.windows.iter_mut().map(|window| window.close(time, self.has_period)).collect();
+        (self.done, self.is_fresh) = (self.done.max(Some(time)), false);
+        Some(Beat::Close(Close { time, windows, stored: Vec::new() }))
     }
 
     fn next_scheduled(&self) -> Option<Timestamp> {
@@ -200,9 +220,8 @@ impl Clock {
             .try_for_each(|(window, outline)| window.restore(outline, events))
     }
 
-    /// Prepares the next close for a new dataflow, which has seen no events.
-    pub(crate) fn refill(&mut self) {
-        self.windows.iter_mut().for_each(WindowClock::refill);
+    /// Has the next scheduled close evaluated, whether or not the windows change.
+    pub(crate) fn refresh(&mut self) {
         self.is_fresh = true;
     }
 }

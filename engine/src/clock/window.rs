@@ -8,12 +8,13 @@ use tripletide_model::{Agenda, Event, Expiration, Span, Timestamp, compare_rows}
 use tripletide_operators::WindowChange;
 use tripletide_queries::{Extent, Unit};
 
+use super::outline::WindowOutline;
 use super::schedule::step;
-use crate::snapshot::WindowOutline;
 use crate::watermark::START;
 
 type Entry = (Arc<Event>, Expiration);
 
+#[derive(Clone)]
 pub(crate) struct WindowClock {
     pub extent: Extent,
     /// The events that have not entered: by the close at which they will, or in a count window by time.
@@ -27,7 +28,7 @@ pub(crate) struct WindowClock {
 }
 
 /// A count window's events on their way in.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Counter {
     /// Those since the last complete step.
     partial: Vec<Arc<Event>>,
@@ -253,17 +254,21 @@ impl WindowClock {
         Some(())
     }
 
-    /// Has every event in the window enter again at the next close.
-    pub(super) fn refill(&mut self) {
-        self.ready.extend(self.contents().entering);
-        // The expirations stay, since they are closes of their own in a window without a step.
-        let mut expirations = Agenda::default();
-        while let Some((expiration, _)) = self.held.pop() {
-            if expirations.last() != Some(&expiration) {
-                expirations.push(expiration, None);
-            }
-        }
-        self.held = expirations;
+    /// Whether it has the same events as another of its extent, and at the same stages.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let stages = |window: &Self| {
+            let Counter { partial, steps, latest, .. } = &window.counter;
+            (
+                [window.waiting.len(), window.ready.len(), window.held.len(), partial.len(), steps.len()],
+                *latest,
+            )
+        };
+        let events = |window: &Self| {
+            let mut events = Vec::new();
+            window.outline(&mut events);
+            events
+        };
+        stages(self) == stages(other) && events(self) == events(other)
     }
 }
 

@@ -14,35 +14,31 @@ use super::rights::{Reads, Right};
 use super::shelf::Shelf;
 use super::{Feed, Hub, Shared, read, store, write};
 use crate::backgrounds::Sight;
+use crate::cohort::{Cohort, Manner, refuse_windows};
 use crate::service::lock;
-use crate::standing::{Manner, Standing, refuse_windows};
 use crate::workers::{Workers, with_stack};
 use crate::{Error, Part};
 
 impl Shared {
     /// Starts a one-shot query, which can then be answered without the shelf.
-    pub(super) fn start_one_shot(
-        shelf: &mut Shelf,
-        query: &Query,
-        sight: Sight,
-    ) -> Result<(Standing, Workers), Error> {
-        let mut workers = Workers::start(1)?;
-        let manner = Manner { is_one_shot: true, sight, ..Manner::default() };
-        let standing = Standing::new(query, manner, &mut shelf.backgrounds, &mut workers);
+    pub(super) fn start_one_shot(shelf: &mut Shelf, query: &Query, sight: Sight) -> Result<Cohort, Error> {
+        let mut cohort =
+            Cohort::new(query, Manner { is_one_shot: true, sight, ..Manner::default() }, &Workers::start(1)?);
+        let admitted = cohort.admit(0, query, 0, &mut shelf.backgrounds);
+        cohort.warnings(0).for_each(|warning| shelf.backgrounds.tell(warning));
         log_notices(&mut shelf.backgrounds);
-        let standing = standing?;
-        shelf.touch(&standing.build.dataset);
-        Ok((standing, workers))
+        cohort.branches().for_each(|(_, branch)| shelf.touch(&branch.dataset));
+        admitted.map(|()| cohort)
     }
 
     pub(super) fn finish_one_shot(
         &self,
-        (mut standing, mut workers): (Standing, Workers),
+        mut cohort: Cohort,
         time: Timestamp,
         events: Vec<Arc<Event>>,
     ) -> Result<Report, Error> {
         let budget = super::runner::scaled(self.options.budget, events.len());
-        budget.meter(0, || standing.answer(time, events, &mut workers, &mut Vec::new()))?.0
+        cohort.answer(time, events, budget)
     }
 }
 

@@ -26,6 +26,7 @@ mod data;
 mod editor;
 mod evaluator;
 mod feed;
+mod figures;
 mod queries;
 mod rights;
 mod runner;
@@ -41,7 +42,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use std::thread::JoinHandle;
 
 use crossbeam_channel::{Sender, bounded, unbounded};
@@ -63,9 +64,9 @@ pub use self::store::FORMAT_VERSION;
 use self::store::{Store, Survives};
 pub use self::streams::{Receipt, StreamDescription};
 pub use self::wall::WallClock;
-use crate::Error;
 use crate::service::lock;
 use crate::workers::spawn;
+use crate::{Cluster, Error};
 
 /// Every time that an event can have.
 pub const ALL_TIME: RangeInclusive<Timestamp> = Timestamp::MIN..=Timestamp::MAX;
@@ -75,7 +76,7 @@ pub const BASE_IRI: &str = "http://localhost/";
 const LONGEST_NAME: usize = 2048;
 
 /// How a [`Hub`] runs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct HubOptions {
     /// The settings of a stream that is made by publishing to it.
     pub streams: StreamSettings,
@@ -87,6 +88,17 @@ pub struct HubOptions {
     pub parser: QueryParser,
     /// Says when events arrive.
     pub clock: WallClock,
+    /// The number of threads that evaluate standing queries, in each process.
+    pub workers: usize,
+    /// Other processes to share that work with, which must each [assist](Cluster::assist). This is process 0.
+    pub cluster: Option<Cluster>,
+}
+
+impl Default for HubOptions {
+    fn default() -> Self {
+        let (streams, budget, parser, clock) = Default::default();
+        Self { streams, budget, users: None, parser, clock, workers: 1, cluster: None }
+    }
 }
 
 /// An open data directory, as one user sees it. Clones share it, and the last one closes it.
@@ -127,6 +139,8 @@ struct Shared {
     next_scope: AtomicUsize,
     /// Keeps those who publish from knowing their events' digests.
     seed: u64,
+    /// Why the queries cannot go on.
+    failure: OnceLock<String>,
     is_closed: AtomicBool,
     closed: event_listener::Event,
 }
@@ -182,6 +196,7 @@ impl Hub {
             streams_changed: event_listener::Event::new(),
             next_scope: AtomicUsize::new(starts << 36),
             seed,
+            failure: OnceLock::new(),
             is_closed: AtomicBool::new(false),
             closed: event_listener::Event::new(),
         });
@@ -250,6 +265,11 @@ impl Hub {
     /// Whether it takes calls.
     pub fn is_open(&self) -> bool {
         !self.shared.is_closed.load(Ordering::SeqCst)
+    }
+
+    /// Why it has closed by itself, if that is known. Opening it again goes on with nothing lost.
+    pub fn failure(&self) -> Option<Error> {
+        self.shared.failure.get().cloned().map(Error::Cluster)
     }
 
     /// Completes once it has been closed, or has failed.

@@ -1,14 +1,14 @@
 //! What callers do with standing queries.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tripletide_model::{Event, Form, Report, Timestamp};
+use tripletide_model::{Event, Form, Heading, Report, Timestamp};
 use tripletide_queries::{Catalog, Emit, Extent, Query, QueryParser};
 
 use super::evaluator::Command;
+use super::figures::{Account, Figures};
 use super::rights::{Reads, Right};
 use super::store::queries::{Charter, QueryId, Record};
 use super::store::{Survives, log, streams};
@@ -92,7 +92,7 @@ pub struct QueryDescription {
     pub lag: u64,
     /// How many events it has read since the hub was opened.
     pub events: u64,
-    /// How long it has worked since then.
+    /// How long it has worked since then, counting all the work that it shares.
     pub time: Duration,
     /// The size of its state, as its [budget](crate::Budget) counts it.
     pub rows: u64,
@@ -115,13 +115,9 @@ pub(super) struct Registered {
 pub(super) struct Status {
     pub record: Record,
     pub is_removed: bool,
-    pub lag: u64,
-    pub events: u64,
-    pub time: Duration,
-    pub rows: u64,
-    pub variables: Vec<String>,
-    pub plan: Arc<str>,
-    pub notices: VecDeque<String>,
+    /// Present if it has run since the hub was opened.
+    pub heading: Option<Arc<Heading>>,
+    pub account: Account,
 }
 
 /// A query that is about to be registered.
@@ -200,32 +196,42 @@ impl Reads {
 }
 
 impl Registered {
+    pub(super) fn new(id: QueryId, name: String, charter: Charter, record: Record) -> Arc<Self> {
+        let status = Mutex::new(Status { record, ..Status::default() });
+        Arc::new(Self { id, name, charter, status, changed: Default::default() })
+    }
+
     /// Wakes its subscribers.
     pub(super) fn announce(&self) {
         self.changed.notify(usize::MAX);
     }
 
     pub(super) fn describe(&self) -> QueryDescription {
-        let Status { record, lag, events, time, rows, variables, plan, notices, .. } = &*lock(&self.status);
+        let Status { record, heading, account, .. } = &*lock(&self.status);
+        let Figures { lag, events, time, rows, plan, notices } = account.total();
         QueryDescription {
             name: self.name.clone(),
             definition: self.charter.definition.clone(),
             owner: self.charter.owner.clone(),
             is_ephemeral: self.charter.is_ephemeral,
             settings: record.settings.clone(),
-            variables: variables.clone(),
+            variables: heading.iter().flat_map(|heading| &heading.variables).cloned().collect(),
             streams: record.reads.streams.iter().cloned().collect(),
             output: self.charter.output.clone(),
             stopped: record.stopped.clone(),
             seq: record.stored.seq,
             removed: record.removed.seq,
             acknowledged: record.acknowledged,
-            lag: *lag,
-            events: *events,
-            time: *time,
-            rows: *rows,
-            plan: Arc::clone(plan),
-            notices: notices.iter().cloned().collect(),
+            lag,
+            events,
+            time,
+            rows,
+            plan: heading
+                .as_ref()
+                .zip(plan)
+                .map(|(heading, plan)| format!("Query {}\n{plan}", heading.query).into())
+                .unwrap_or_default(),
+            notices: notices.into(),
         }
     }
 }

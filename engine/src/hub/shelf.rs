@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
-use super::store::queries::QueryId;
+use super::store::checkpoints::CohortId;
 use crate::Knowledge;
 use crate::backgrounds::{Backgrounds, Dataset};
 
@@ -13,7 +13,7 @@ const RECENT_DATASETS: usize = 8;
 
 pub(super) struct Shelf {
     pub backgrounds: Backgrounds,
-    pub standing: HashMap<QueryId, Dataset>,
+    pub standing: HashMap<CohortId, Vec<Dataset>>,
     /// That of the query that is being registered, which has no number yet.
     pub starting: Option<Dataset>,
     recent: VecDeque<Dataset>,
@@ -40,15 +40,22 @@ impl Shelf {
         self.recent.retain(|other| other != dataset);
         self.recent.push_back(dataset.clone());
         if self.recent.len() > RECENT_DATASETS {
-            self.recent.pop_front();
+            self.recent.drain(..self.recent.len() - RECENT_DATASETS);
             self.prune();
         }
     }
 
-    /// Notes that a standing query reads no more.
-    pub(super) fn release(&mut self, query: QueryId) {
-        if let Some(dataset) = self.standing.remove(&query) {
-            self.touch(&dataset);
+    /// Notes that a cohort reads a dataset.
+    pub(super) fn hold(&mut self, cohort: CohortId, dataset: &Dataset) {
+        let held = self.standing.entry(cohort).or_default();
+        held.extend((!held.contains(dataset)).then(|| dataset.clone()));
+    }
+
+    /// Notes that a cohort reads no more. Its queries may be about to go on in another.
+    pub(super) fn release(&mut self, cohort: CohortId) {
+        for dataset in self.standing.remove(&cohort).into_iter().flatten() {
+            self.recent.retain(|other| *other != dataset);
+            self.recent.push_back(dataset);
         }
     }
 
@@ -56,6 +63,7 @@ impl Shelf {
         let wanted: HashSet<_> = self
             .standing
             .values()
+            .flatten()
             .chain(&self.starting)
             .chain(&self.recent)
             .flat_map(Dataset::views)

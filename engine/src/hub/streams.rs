@@ -14,12 +14,12 @@ use super::evaluator::Command;
 use super::rights::Right;
 use super::store::Survives;
 use super::store::log::{self, LONGEST_ENTRY, Run};
-use super::store::parcel::pack;
 use super::store::streams::{self, RequestKey, Stream};
 use super::{Events, Hub, StreamSettings, check_name};
 use crate::Error;
 use crate::engine::check_event;
 use crate::watermark::START;
+use tripletide_model::parcel::pack;
 
 /// What became of the events of one request, which are all on disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

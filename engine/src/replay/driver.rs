@@ -9,14 +9,17 @@ use crossbeam_channel::Sender;
 use tripletide_datasets::{DataError, EventReader, Input, ReadOptions};
 use tripletide_model::{Interest, Span, Timestamp};
 use tripletide_queries::rules::{Entailment, watch_for_axioms};
+use tripletide_queries::{Extent, Unit};
 
 use super::source::Source;
 use super::unmatched::Unmatched;
 use super::{Output, Replay, ReplayOptions, Summary};
+use crate::cluster::Leader;
+use crate::cohort::{Branch, Manner};
 use crate::network::derived_streams;
 use crate::sequencer::{Delivery, Sequencer};
-use crate::standing::Manner;
 use crate::watermark::{END, START};
+use crate::workers::Workers;
 use crate::{Error, Notice};
 
 /// How many events may go by between rounds while more are ready.
@@ -90,8 +93,14 @@ pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>
     let Replay { knowledge, queries, streams, options } = replay;
     let (first_scope, watches_for_axioms) =
         (knowledge.inputs + 1, knowledge.entailment() != Entailment::None);
-    let mut sequencer = match Sequencer::new(knowledge, options.workers, options.drain) {
-        Ok(sequencer) => sequencer,
+    let cluster = options.cluster.as_ref().filter(|_| purpose == Purpose::Report);
+    let leader =
+        cluster.map(|cluster| Leader::gather(cluster, streams.iter().map(|(_, input)| input))).transpose();
+    // This thread may be waiting on a pipe when a process is lost.
+    let alarm = messages.clone();
+    let on_loss = move |reason| drop(alarm.send(Message::Done(Err(Error::Cluster(reason)))));
+    let mut sequencer = match leader.and_then(|leader| Workers::lead(options.workers, leader, on_loss)) {
+        Ok(workers) => Sequencer::new(knowledge, workers, options.drain),
         Err(error) => return drop(messages.send(Message::Done(Err(error)))),
     };
     let manner = Manner { is_inspected: purpose == Purpose::Explain, ..Manner::default() };
@@ -119,41 +128,53 @@ pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>
                 watermark: START,
                 origin: None,
             };
-            for (scope, (name, input)) in (first_scope..).zip(streams) {
-                driver.open(&name, input, scope, watches_for_axioms);
+            for (position, (name, input)) in streams.into_iter().enumerate() {
+                driver.open(&name, input, (position, first_scope + position), watches_for_axioms)?;
             }
             driver.finish()
         });
+    sequencer.workers.dismiss(result.as_ref().err());
     let _ = messages.send(Message::Done(result));
 }
 
 impl Driver<'_> {
-    fn open(&mut self, stream: &str, input: Input, scope: usize, watches_for_axioms: bool) {
+    fn open(
+        &mut self,
+        stream: &str,
+        input: Input,
+        (position, scope): (usize, usize),
+        watches_for_axioms: bool,
+    ) -> Result<(), Error> {
         let mut interest = Interest::default();
         let mut is_read = false;
-        for (_, standing) in self.sequencer.standing() {
-            let blueprint = &standing.build.blueprint;
-            blueprint.sources.add_interest(&standing.query, &blueprint.plan, stream, &mut interest);
-            is_read |= standing.query.windows().iter().any(|window| window.stream == stream);
+        for (_, Branch { kind, blueprint, .. }) in self.sequencer.branches() {
+            for (number, window) in
+                kind.query.windows().iter().enumerate().filter(|(_, window)| window.stream == stream)
+            {
+                let counts_triples = matches!(window.extent, Extent::Count { unit: Unit::Triples, .. });
+                let wanted =
+                    blueprint.wanted(number).into_iter().chain(counts_triples.then_some([None, None]));
+                wanted.for_each(|[predicate, object]| interest.add(predicate.as_ref(), object.as_ref()));
+                is_read = true;
+            }
         }
         if !is_read {
-            return self
-                .courier
-                .warn(format!("no query reads stream <{stream}>, so {} is left out", input.name()));
+            self.courier.warn(format!("no query reads stream <{stream}>, so {} is left out", input.name()));
+            return Ok(());
         }
         if watches_for_axioms {
             watch_for_axioms(&mut interest);
         }
         let ReplayOptions { time_property, sort, parsers, lateness, .. } = self.options.clone();
-        let reader = EventReader::new(
-            input,
-            &ReadOptions { time_property, sort, threads: parsers, interest: Arc::new(interest), scope },
-        );
+        let options =
+            ReadOptions { time_property, sort, threads: parsers, interest: Arc::new(interest), scope };
+        let reader = EventReader::new(self.sequencer.workers.divide(position, input, &options)?, &options);
         self.sources.push(Source::new(
             self.sequencer.stream(stream),
             reader,
             lateness.unwrap_or_default().into(),
         ));
+        Ok(())
     }
 
     /// Reports that are due when an input turns out to be faulty are still made.
@@ -183,10 +204,12 @@ impl Driver<'_> {
             .map(|warning| Output::Notice(Notice::Warning(warning)));
         let _ = messages.send(Message::Outputs(warnings.collect()));
 
-        let explained = self.sequencer.standing().filter(|_| purpose == Purpose::Explain);
-        let explanations: Vec<_> = explained
-            .map(|(_, standing)| standing.explain(has_streams || standing.query.windows().is_empty()))
-            .collect();
+        let explain = |(_, branch): (_, &Branch)| {
+            let query = &branch.kind.query;
+            format!("Query {}\n{}", query.name(), branch.explain(has_streams || query.windows().is_empty()))
+        };
+        let explained = self.sequencer.branches().into_iter().filter(|_| purpose == Purpose::Explain);
+        let explanations: Vec<_> = explained.map(explain).collect();
         Ok((summary, explanations.join("\n")))
     }
 

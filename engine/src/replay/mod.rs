@@ -16,13 +16,15 @@ use tripletide_queries::Query;
 use self::driver::{Message, Purpose};
 use crate::network::{check_network, derived_streams};
 use crate::workers::spawn;
-use crate::{Error, Knowledge, Notice};
+use crate::{Cluster, Error, Knowledge, Notice};
 
 /// How a [`Replay`] runs.
 #[derive(Clone, Debug)]
 pub struct ReplayOptions {
-    /// The number of threads that evaluate queries.
+    /// The number of threads that evaluate queries, in each process.
     pub workers: usize,
+    /// Other processes to share the work with, which must each [assist](Cluster::assist). This is process 0.
+    pub cluster: Option<Cluster>,
     /// The number of threads that parse each N-Quads input.
     pub parsers: usize,
     /// The IRI of the property that gives an event its time, in place of `prov:generatedAtTime`.
@@ -43,6 +45,7 @@ impl Default for ReplayOptions {
         let parsers = ReadOptions::default().threads;
         Self {
             workers: 1,
+            cluster: None,
             parsers,
             time_property: None,
             sort: false,

@@ -22,13 +22,14 @@ impl Unmatched {
     pub(super) fn new(sequencer: &Sequencer, is_recorded: impl Fn(&str) -> bool) -> Self {
         let mut suspects = Vec::new();
         // The first queries of a family's shape run alone, and speak for it.
-        for (id, standing) in sequencer.standing().filter(|(_, standing)| standing.reporter.family.is_none())
+        for (id, branch) in
+            sequencer.branches().into_iter().filter(|(_, branch)| branch.kind.varying.is_none())
         {
-            let (query, blueprint) = (&standing.query, &standing.build.blueprint);
+            let (query, blueprint) = (&branch.kind.query, &branch.blueprint);
             for pattern in blueprint
-                .plan
+                .plan()
                 .patterns()
-                .filter(|pattern| !pattern.stored && !blueprint.sources.derives(&pattern.atom))
+                .filter(|pattern| !pattern.stored && !blueprint.derives(&pattern.atom))
             {
                 let Some(predicate) = pattern.atom[1].constant().filter(|predicate| predicate.is_iri())
                 else {
@@ -37,9 +38,10 @@ impl Unmatched {
                 if !pattern.windows.iter().all(|window| is_recorded(&query.windows()[*window].stream)) {
                     continue;
                 }
-                let (name, text) = (query.name(), blueprint.plan.describe(&pattern.atom));
+                let (name, text) = (query.name(), blueprint.plan().describe(&pattern.atom));
                 let object = pattern.atom[2].constant().cloned();
                 let is_static = blueprint
+                    .draft
                     .stored
                     .default
                     .read()

@@ -154,7 +154,7 @@ fn reports_that_nobody_takes_hold_up_events_rather_than_fill_the_memory() {
 }
 
 #[test]
-fn a_function_that_panics_stops_the_engine_rather_than_hanging_it() {
+fn a_function_that_panics_stops_only_its_query() {
     let parser = QueryParser::new()
         .with_stream("s", None)
         .with_function("urn:f", |_| std::panic::resume_unwind(Box::new(())));
@@ -164,6 +164,9 @@ fn a_function_that_panics_stops_the_engine_rather_than_hanging_it() {
     let mut doomed = engine
         .register(&parser.parse("SELECT ?v { ?s ?p ?v FILTER (?v = 1 || <urn:f>(?v)) }").unwrap())
         .unwrap();
+    let other = engine.register(&parser.parse("SELECT ?v { ?s ?p ?v }").unwrap()).unwrap();
     engine.push("s", events(&[(1, ":a :w 1"), (2, ":a :v 2")])).unwrap();
-    assert!(doomed.any(|report| matches!(report, Err(Error::Stopped))));
+    assert!(doomed.any(|report| matches!(report, Err(Error::Overrun(tripletide::Overrun::Panic)))));
+    engine.finish().unwrap();
+    assert_eq!(other.map(|report| show(&report.unwrap())).collect::<Vec<_>>(), ["1: 1", "2: 2"]);
 }

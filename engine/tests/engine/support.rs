@@ -107,6 +107,10 @@ impl Case {
         self.input(name, turtle(&trig(events)))
     }
 
+    pub(crate) fn into_inputs(self) -> Vec<Input> {
+        self.streams.into_iter().map(|(_, input)| input).collect()
+    }
+
     pub(crate) fn input(mut self, name: &str, input: Input) -> Self {
         self.streams.push((format!("{EX}{name}"), input));
         self

@@ -16,6 +16,7 @@ mod window;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use tripletide_model::Triple;
 use tripletide_queries::rules::{Rule, Unstratified};
 
@@ -24,7 +25,7 @@ pub use self::revision::Delta;
 pub use self::window::{FactChange, Programs, Reasoner, Share};
 
 /// One application of a rule.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Derivation {
     /// The rule.
     pub rule: Arc<Rule>,
@@ -36,7 +37,7 @@ pub struct Derivation {
 pub type Journal = HashMap<Triple, Derivation>;
 
 /// Why reasoning cannot go on.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum ReasoningError {
     /// The rules have a cycle through negation.
     #[error(transparent)]

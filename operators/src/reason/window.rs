@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::{Arc, OnceLock};
 
-use tripletide_model::{Expiration, Graph, Interest, Term, Triple, is_legal};
+use tripletide_model::{Expiration, Graph, Term, Triple, is_legal};
 use tripletide_queries::plan::Atom;
 use tripletide_queries::rules::{Observation, Program, RuleSet};
 
@@ -25,21 +25,29 @@ pub struct Share {
     pub index: usize,
     /// The number of workers.
     pub peers: usize,
+    /// Whether some are in other processes, and so do not share events with this one.
+    pub is_spread: bool,
 }
 
 impl Share {
     /// The share of a worker that is alone.
-    pub const ALL: Self = Self { index: 0, peers: 1 };
+    pub const ALL: Self = Self { index: 0, peers: 1, is_spread: false };
 
     #[inline]
     pub(super) fn is_all(self) -> bool {
         self.peers == 1
     }
 
-    /// Agrees with the route of a row whose key is this term, so that most rows stay where they are.
+    /// The worker that owns a term, or the event of that name. It agrees with the route of a row whose
+    /// key is this term, so that most rows stay where they are.
     #[inline]
-    pub(super) fn owns(self, term: &Term) -> bool {
-        self.is_all() || term.fingerprint() as u32 as usize % self.peers == self.index
+    pub fn owner(term: &Term, peers: usize) -> usize {
+        term.fingerprint() as u32 as usize % peers
+    }
+
+    #[inline]
+    pub(crate) fn owns(self, term: &Term) -> bool {
+        self.is_all() || Self::owner(term, self.peers) == self.index
     }
 }
 
@@ -81,9 +89,9 @@ impl Programs {
         self.set.program_for(&self.observed, true, &self.background.read())
     }
 
-    /// Adds the triples that the rules could ever need.
-    pub fn add_interest(&self, interest: &mut Interest) {
-        self.last().add_interest(interest);
+    /// The triples that the rules could ever need, as [`Program::wanted`] gives them.
+    pub fn wanted(&self) -> Vec<[Option<Term>; 2]> {
+        self.last().wanted()
     }
 
     /// The predicates of the background that the rules could ever read; `None` for any.
@@ -138,6 +146,11 @@ impl Reasoner {
             contradictions: Vec::new(),
             journal: Journal::default(),
         }
+    }
+
+    /// Whether it may yet ask for the whole window again.
+    pub fn may_start_over(&self) -> bool {
+        self.lacks_equality
     }
 
     /// Takes in triples that hold until `until`. Their consequences follow at the next [`Self::settle`].

@@ -5,9 +5,10 @@ use spargebra::term::{GroundTerm, NamedNodePattern};
 use tripletide_model::Term;
 
 use super::builder::Pairing;
+use super::conjunction::Conjunction;
 use super::{Context, Planner, Refusal, refuse};
 use crate::functions::EXTENSION;
-use crate::plan::{Expr, Function, NodeId, Operator, Var, merged};
+use crate::plan::{Expr, Function, NodeId, Operator, Step, Var, merged};
 
 const MOST_NODES: usize = 20_000;
 
@@ -44,7 +45,12 @@ impl Planner<'_> {
         }
         match pattern {
             GraphPattern::LeftJoin { left, right, expression } => {
-                let (left, right) = (self.lower(left, context)?, self.lower(right, context)?);
+                let (left, mut parts) = (self.lower(left, context)?, Default::default());
+                self.gather(right, context, &mut parts)?;
+                if let Some(node) = self.optional_lookups(left, &parts, expression.as_ref(), context)? {
+                    return Ok(node);
+                }
+                let right = self.solve(parts)?;
                 self.left_join(left, right, expression.as_ref(), None, context)
             }
             GraphPattern::Minus { left, right } => {
@@ -122,6 +128,36 @@ impl Planner<'_> {
         let aligned =
             branches.into_iter().map(|branch| self.with_scopes_among(branch, &columns, context)).collect();
         self.nodes.union(aligned)
+    }
+
+    /// A left join as one step, if the right side can be looked up in the static data from each row.
+    fn optional_lookups(
+        &mut self,
+        left: NodeId,
+        right: &Conjunction,
+        condition: Option<&Expression>,
+        context: &Context,
+    ) -> Result<Option<NodeId>, Refusal> {
+        let Conjunction { patterns, closures, relations, filters } = right;
+        let is_in_outer_scope = context.scopes.iter().any(|scope| Some(scope.hidden[0]) != self.instance);
+        let is_indexed = patterns.iter().all(|pattern| self.is_indexed(pattern));
+        if !is_indexed || is_in_outer_scope || !closures.is_empty() || !relations.is_empty() {
+            return Ok(None);
+        }
+        let mut steps = Vec::new();
+        if let Some(condition) = condition {
+            let Some(condition) = self.plain(condition) else { return Ok(None) };
+            steps.push(Step::Filter(condition));
+        }
+        let (patterns, filters) = (patterns.clone(), filters.clone());
+        let mut node =
+            self.solve(Conjunction { patterns, filters, relations: vec![left], closures: Vec::new() })?;
+        while node != left {
+            let Operator::Step { input, step } = self.nodes.operator(node) else { return Ok(None) };
+            steps.insert(0, step.clone());
+            node = *input;
+        }
+        Ok(Some(self.nodes.step(left, Step::Optional(steps))))
     }
 
     /// SPARQL's left join. A pair must also satisfy `also`, which reads each side's own columns.

@@ -117,6 +117,9 @@ impl Builder {
             Operator::Step { input, step: Step::Lookup(pattern) } => {
                 extended(input, &pattern.variables(), &[])
             }
+            Operator::Step { input, step: step @ Step::Optional(_) } => {
+                extended(input, &[], &merged(step.lookups().into_iter().flat_map(Pattern::variables)))
+            }
             Operator::Step { input, step: Step::Bind(variable, value) } => match value {
                 Expr::Constant(term) if term.is_bound() => extended(input, &[*variable], &[]),
                 Expr::Variable(other) if self.is_certain(*input, *other) => {
@@ -182,7 +185,20 @@ impl Builder {
         self.add(Operator::Step { input, step })
     }
 
+    /// A filter that compares the two sides of a join is part of it, so that the pairs which fail are never made.
     pub(super) fn filter(&mut self, input: NodeId, condition: Expr) -> NodeId {
+        let variables = condition.variables();
+        let has_all = |node: &NodeId| variables.iter().all(|variable| self.has(*node, *variable));
+        if let Operator::Join { left, right, key, filters } = self.operator(input)
+            && has_all(&input)
+            && !has_all(left)
+            && !has_all(right)
+        {
+            let filters = filters.iter().cloned().chain([condition]).collect();
+            let joined = self.add(Operator::Join { left: *left, right: *right, key: key.clone(), filters });
+            self.facts[joined.0].certain = self.certain(input).into();
+            return joined;
+        }
         self.step(input, Step::Filter(condition))
     }
 
@@ -248,7 +264,7 @@ impl Builder {
         if !loose.is_empty() {
             right = self.drop_columns(right, &loose);
         }
-        let mut node = self.add(Operator::Join { left, right, key });
+        let mut node = self.add(Operator::Join { left, right, key, filters: Vec::new() });
         for (variable, copy) in &renamed {
             node = self.filter(node, Function::Compatible.of([*variable, *copy]));
         }
@@ -310,6 +326,6 @@ impl Builder {
     /// The rows of `left` whose values for `key` some row of `matches` has.
     pub(super) fn with(&mut self, left: NodeId, matches: NodeId, key: Vec<Var>) -> NodeId {
         let right = self.distinct(matches, &key);
-        self.add(Operator::Join { left, right, key })
+        self.add(Operator::Join { left, right, key, filters: Vec::new() })
     }
 }

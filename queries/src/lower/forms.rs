@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use spargebra::Query;
-use spargebra::algebra::{Function as Sparql, GraphPattern};
+use spargebra::algebra::{Expression, Function as Sparql, GraphPattern};
 use spargebra::term::{GraphNamePattern, QuadPattern, TermPattern};
 use tripletide_model::{Form, Term};
 
@@ -38,7 +38,7 @@ impl Planner<'_> {
                 Ok(Answer {
                     form: Form::Ask,
                     columns: Vec::new(),
-                    result: self.nodes.distinct(rows, &[]),
+                    result: self.nodes.distinct(rows, self.instance.as_slice()),
                     order: Order::default(),
                 })
             }
@@ -100,7 +100,7 @@ impl Planner<'_> {
                             .of([self.seed(&mut rows).into(), Expr::Constant(number)])
                     }
                     TermPattern::Variable(name) => {
-                        self.column(&name, &mut rows, context).map_or(Term::UNBOUND.into(), Expr::from)
+                        self.expression(&Expression::Variable(name), &mut rows, context)?
                     }
                     constant => self.slot(&constant).into(),
                 });
@@ -132,7 +132,7 @@ impl Planner<'_> {
         Answer {
             form: Form::Graph,
             columns: QUAD_COLUMNS[..columns.len()].iter().map(|name| (*name).into()).collect(),
-            result: self.nodes.distinct(triples, &columns),
+            result: self.nodes.distinct(triples, &[&columns, self.instance.as_slice()].concat()),
             order: Order { keys: Vec::new(), columns },
         }
     }

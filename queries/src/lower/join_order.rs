@@ -32,9 +32,14 @@ enum Choice {
 }
 
 impl<'a> Planner<'a> {
+    /// Whether a pattern is looked up, rather than matched as triples come and go.
+    pub(super) fn is_indexed(&self, pattern: &Pattern) -> bool {
+        pattern.windows.is_empty() && !self.catalog.live
+    }
+
     pub(super) fn solve(&mut self, mut parts: Conjunction) -> Result<NodeId, Refusal> {
-        let is_indexed = |pattern: &Pattern| pattern.windows.is_empty() && !self.catalog.live;
-        let (indexed, changing): (Vec<_>, Vec<_>) = parts.patterns.iter().cloned().partition(is_indexed);
+        let (indexed, changing): (Vec<_>, Vec<_>) =
+            parts.patterns.iter().cloned().partition(|pattern| self.is_indexed(pattern));
         let all_patterns = std::mem::replace(&mut parts.patterns, indexed);
         let mut components: Vec<_> =
             stars(changing).into_iter().map(|star| self.star(star, &mut parts.filters)).collect();

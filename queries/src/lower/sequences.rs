@@ -222,7 +222,12 @@ impl Planner<'_> {
     /// Adds the columns of the one row of `other`, if any, that has the same values, unbound or not.
     fn attach(&mut self, node: &mut NodeId, other: NodeId) {
         let key = self.nodes.shared(*node, other);
-        let matched = self.nodes.add(Operator::Join { left: *node, right: other, key: key.clone() });
+        let matched = self.nodes.add(Operator::Join {
+            left: *node,
+            right: other,
+            key: key.clone(),
+            filters: Vec::new(),
+        });
         let unmatched = self.nodes.without(*node, other, key);
         *node = self.nodes.union(vec![matched, unmatched]);
     }

@@ -109,6 +109,27 @@ impl Names<'_> {
         format!("{} = {:?} of {distinct}{arguments}", self.variable(*variable), aggregate.aggregator)
     }
 
+    fn step(&self, step: &Step) -> String {
+        match step {
+            Step::Filter(condition) => format!("Filter {}", self.expression(condition)),
+            Step::Bind(variable, value) => {
+                format!("Bind {} = {}", self.variable(*variable), self.expression(value))
+            }
+            Step::Lookup(pattern) => format!("Look up {}", self.pattern(pattern, &[])),
+            Step::Optional(steps) => {
+                format!(
+                    "Optionally: {}",
+                    steps.iter().map(|step| self.step(step)).collect::<Vec<_>>().join("; ")
+                )
+            }
+            Step::Project => "Project".into(),
+        }
+    }
+
+    fn conditions(&self, filters: &[Expr]) -> String {
+        filters.iter().map(|filter| format!(" if {}", self.expression(filter))).collect()
+    }
+
     fn operator(&self, operator: &Operator) -> String {
         match operator {
             Operator::Values { variables, rows } => {
@@ -116,18 +137,11 @@ impl Names<'_> {
             }
             Operator::Now(variable) => format!("Now as {}", self.variable(*variable)),
             Operator::Star { key, .. } => format!("Star on {}", self.variables(key)),
-            Operator::Step { step: Step::Filter(condition), .. } => {
-                format!("Filter {}", self.expression(condition))
-            }
-            Operator::Step { step: Step::Bind(variable, value), .. } => {
-                format!("Bind {} = {}", self.variable(*variable), self.expression(value))
-            }
-            Operator::Step { step: Step::Lookup(pattern), .. } => {
-                format!("Look up {}", self.pattern(pattern, &[]))
-            }
-            Operator::Step { step: Step::Project, .. } => "Project".into(),
+            Operator::Step { step, .. } => self.step(step),
             Operator::Union(_) => "Union".into(),
-            Operator::Join { key, .. } => format!("Join on {}", self.variables(key)),
+            Operator::Join { key, filters, .. } => {
+                format!("Join on {}{}", self.variables(key), self.conditions(filters))
+            }
             Operator::Band { values, comparison, .. } => {
                 format!("Band on {}: {comparison:?}", self.variables(values))
             }
@@ -189,13 +203,11 @@ impl Plan {
             let _ = writeln!(text, "{indent}#{} {}{figures}", id.0, names.operator(&node.operator));
             if let Operator::Star { arms, .. } = &node.operator {
                 for arm in arms {
-                    let filters =
-                        arm.filters.iter().map(|filter| format!(" if {}", names.expression(filter)));
                     let _ = writeln!(
                         text,
                         "{indent}  {}{}",
                         names.pattern(&arm.pattern, windows),
-                        filters.collect::<String>()
+                        names.conditions(&arm.filters)
                     );
                 }
             }

@@ -1,12 +1,14 @@
 //! Expressions and aggregates, with every name resolved.
 
 use oxiri::Iri;
+use serde::{Deserialize, Serialize};
 use tripletide_model::Term;
 
 use super::{Custom, Slot, Var};
+use crate::functions::by_name;
 
 /// An expression. An error is the same as [`Term::UNBOUND`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Expr {
     /// A term.
     Constant(Term),
@@ -17,7 +19,7 @@ pub enum Expr {
 }
 
 /// Something that an expression can call.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the undocumented ones are SPARQL's operators")]
 pub enum Function {
     And,
@@ -40,7 +42,7 @@ pub enum Function {
     If,
     Coalesce,
     /// One of SPARQL's deterministic functions, or a cast to one of its types.
-    Library(spargebra::algebra::Function),
+    Library(#[serde(with = "by_name")] spargebra::algebra::Function),
     /// A function that is written in Rust.
     Custom(Custom),
     /// `IRI`, with the query's base.
@@ -48,7 +50,7 @@ pub enum Function {
     /// A cast to the type, derived from `xsd:integer`, that has this IRI.
     IntegerCast(String),
     /// `RAND`, `UUID`, `STRUUID` or `BNODE`, as a function of its arguments.
-    Seeded(spargebra::algebra::Function),
+    Seeded(#[serde(with = "by_name")] spargebra::algebra::Function),
     /// Whether two terms are the same, or either is unbound.
     Compatible,
     /// The least of the arguments that are bound.
@@ -82,6 +84,12 @@ impl Expr {
             Self::Variable(variable) => vec![*variable],
             Self::Call(_, arguments) => super::merged(arguments.iter().flat_map(Self::variables)),
         }
+    }
+
+    /// Whether it calls a function that is written in Rust.
+    pub fn calls_custom(&self) -> bool {
+        let Self::Call(function, arguments) = self else { return false };
+        matches!(function, Function::Custom(_)) || arguments.iter().any(Self::calls_custom)
     }
 
     /// The same expression with its variables replaced.
@@ -122,7 +130,7 @@ impl From<Slot> for Expr {
 }
 
 /// An aggregate over some columns of a group's rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Aggregate {
     /// What is computed.
     pub aggregator: Aggregator,
@@ -134,7 +142,7 @@ pub struct Aggregate {
 }
 
 /// What an aggregate computes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the undocumented ones are SPARQL's aggregates")]
 pub enum Aggregator {
     /// `COUNT(*)`.

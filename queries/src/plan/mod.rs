@@ -11,6 +11,7 @@ pub(crate) mod prune;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tripletide_model::{Heading, Row, Span, Term};
 
 pub use self::explain::Activity;
@@ -20,15 +21,15 @@ pub use self::index::PatternIndex;
 pub use crate::functions::Custom;
 
 /// A variable, numbered within its plan or rule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Var(pub usize);
 
 /// A position in [`Plan::nodes`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub usize);
 
 /// One position of a pattern.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Slot {
     /// Only this term matches.
     Constant(Term),
@@ -68,7 +69,7 @@ pub fn root_marker() -> Term {
 }
 
 /// A triple pattern, and the union of windows and static data in which it is matched.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pattern {
     /// What is matched.
     pub atom: Atom,
@@ -99,7 +100,7 @@ pub(crate) fn merged(variables: impl IntoIterator<Item = Var>) -> Vec<Var> {
 }
 
 /// One pattern of a star, with the filters that need no other.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Arm {
     /// The pattern.
     pub pattern: Pattern,
@@ -108,7 +109,7 @@ pub struct Arm {
 }
 
 /// Work on one row that needs no state.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
     /// Keeps the row if the expression is true.
     Filter(Expr),
@@ -116,12 +117,35 @@ pub enum Step {
     Bind(Var, Expr),
     /// Extends the row by each match in the static data's indexes.
     Lookup(Pattern),
+    /// Extends the row by each result of these lookups and filters, or else leaves it as it is.
+    Optional(Vec<Step>),
     /// Only drops columns.
     Project,
 }
 
+impl Step {
+    /// The patterns that it looks up.
+    pub fn lookups(&self) -> Vec<&Pattern> {
+        match self {
+            Self::Lookup(pattern) => vec![pattern],
+            Self::Optional(steps) => steps.iter().flat_map(Self::lookups).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables whose values it reads, where they have any.
+    pub(crate) fn reads(&self) -> Vec<Var> {
+        match self {
+            Self::Filter(expression) | Self::Bind(_, expression) => expression.variables(),
+            Self::Lookup(pattern) => pattern.variables(),
+            Self::Optional(steps) => merged(steps.iter().flat_map(Self::reads)),
+            Self::Project => Vec::new(),
+        }
+    }
+}
+
 /// A column to order by.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct OrderKey {
     /// The column.
     pub variable: Var,
@@ -130,7 +154,7 @@ pub struct OrderKey {
 }
 
 /// An order on rows.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Order {
     /// The keys of `ORDER BY`, which are compared by value.
     pub keys: Vec<OrderKey>,
@@ -146,7 +170,7 @@ impl Order {
 }
 
 /// How a value on the left relates to one on the right, whether or not they may also be equal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Comparison {
     /// It is less.
     Below,
@@ -157,7 +181,7 @@ pub enum Comparison {
 }
 
 /// How a node's rows are made. Keys are compared exactly, so that unbound equals unbound.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant's text names its fields")]
 pub enum Operator {
     /// Fixed rows.
@@ -170,8 +194,8 @@ pub enum Operator {
     Step { input: NodeId, step: Step },
     /// All the rows of all the inputs.
     Union(Vec<NodeId>),
-    /// Each pair of rows that agree on `key`, which has all the columns that the sides share.
-    Join { left: NodeId, right: NodeId, key: Vec<Var> },
+    /// Each pair of rows that agree on `key`, which has all the columns that the sides share, and pass the `filters`.
+    Join { left: NodeId, right: NodeId, key: Vec<Var>, filters: Vec<Expr> },
     /// Of the pairs of rows, which share no column, at least those whose `values` satisfy the `comparison`.
     Band { left: NodeId, right: NodeId, values: [Var; 2], comparison: Comparison },
     /// The rows of `left` whose `key` is not in `right`, which has each at most once.
@@ -208,7 +232,7 @@ impl Operator {
 }
 
 /// An operator, and the columns of its rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     /// How the rows are made.
     pub operator: Operator,
@@ -219,7 +243,7 @@ pub struct Node {
 }
 
 /// A query, ready to be run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// The query's name and columns.
     pub heading: Arc<Heading>,
@@ -274,7 +298,7 @@ impl Plan {
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.live_nodes().flat_map(|(_, node)| match &node.operator {
             Operator::Star { arms, .. } => arms.iter().map(|arm| &arm.pattern).collect(),
-            Operator::Step { step: Step::Lookup(pattern), .. } => vec![pattern],
+            Operator::Step { step, .. } => step.lookups(),
             _ => Vec::new(),
         })
     }

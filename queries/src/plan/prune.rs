@@ -27,11 +27,12 @@ pub(crate) fn prune(nodes: &mut [Node], result: NodeId, wanted: Vec<Var>) {
                     wanted.retain(|column| column != variable);
                     wanted.extend(expression.variables());
                 }
-                Step::Filter(expression) => wanted.extend(Expr::variables(expression)),
-                Step::Lookup(pattern) => wanted.extend(pattern.variables()),
-                Step::Project => {}
+                _ => wanted.extend(step.reads()),
             },
-            Operator::Join { key, .. } | Operator::Antijoin { key, .. } => wanted.extend(&*key),
+            Operator::Join { key, filters, .. } => {
+                wanted.extend(key.iter().copied().chain(filters.iter().flat_map(Expr::variables)))
+            }
+            Operator::Antijoin { key, .. } => wanted.extend(&*key),
             Operator::Band { values, .. } => wanted.extend(&*values),
             Operator::Aggregate { key, aggregates, .. } => {
                 wanted =

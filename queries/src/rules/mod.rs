@@ -18,6 +18,7 @@ mod user;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tripletide_model::{Term, Triple};
 
 pub use self::demand::Observation;
@@ -75,7 +76,7 @@ pub fn steps_of(property: &Term) -> Term {
 }
 
 /// Derives its head from each match of its body for which no negation has a match.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rule {
     /// The standard's name for it, or its place in the user's file.
     pub name: Arc<str>,
@@ -96,7 +97,7 @@ pub struct Rule {
 }
 
 /// Atoms to match, and conditions on the matches.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Body {
     /// The atoms.
     pub atoms: Vec<Atom>,
@@ -105,7 +106,7 @@ pub struct Body {
 }
 
 /// A part of a body that is computed rather than matched.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Condition {
     /// The expression must be true.
     Filter(Expr),
@@ -114,7 +115,7 @@ pub enum Condition {
 }
 
 /// What can be assumed about a rule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Role {
     /// Nothing.
     Plain,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use tripletide_model::vocabulary::expand;
-use tripletide_model::{Graph, Interest, Term};
+use tripletide_model::{Graph, Term};
 
 use super::{Role, Rule, RuleSet, contradiction, steps_of};
 use crate::plan::{Atom, PatternIndex, Slot, Var};
@@ -216,14 +216,15 @@ impl Program {
             .any(|rule| agree(&rule.head[1], &atom[1]) && agree(&rule.head[2], &atom[2]))
     }
 
-    /// Adds the triples that an event must keep for these rules.
-    pub fn add_interest(&self, interest: &mut Interest) {
+    /// The predicates and objects of the triples that an event must keep for these rules; `None` for any.
+    pub fn wanted(&self) -> Vec<[Option<Term>; 2]> {
         let properties: HashMap<_, _> = self.steps.iter().map(|(property, step)| (step, property)).collect();
-        for ([_, predicate, object], _) in self.needs.iter().flatten() {
-            interest.add(
-                predicate.constant().map(|p| properties.get(p).copied().unwrap_or(p)),
-                object.constant(),
-            );
-        }
+        let asserted = |predicate| properties.get(predicate).copied().unwrap_or(predicate).clone();
+        let needs = self.needs.iter().flatten();
+        needs
+            .map(|([_, predicate, object], _)| {
+                [predicate.constant().map(asserted), object.constant().cloned()]
+            })
+            .collect()
     }
 }

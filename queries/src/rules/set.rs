@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use tripletide_model::vocabulary::expand;
 use tripletide_model::{Graph, Term, Triple};
 
@@ -19,7 +20,7 @@ static OWL_INSTANCES: LazyLock<Vec<Template>> = LazyLock::new(|| templates::read
 static OWL_EQUALITIES: LazyLock<Vec<Template>> = LazyLock::new(|| templates::read(tables::OWL_EQUALITIES));
 
 /// Rules, specialised to a schema.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RuleSet {
     pub(super) rules: Vec<Arc<Rule>>,
     /// For each transitive property, the predicate of its single steps.
@@ -123,6 +124,11 @@ impl RuleSet {
             rule.head[1] = Slot::Constant(step.clone());
         }
         rule
+    }
+
+    /// Whether running them can end in an error, as only some of the user's can.
+    pub fn may_fail(&self) -> bool {
+        self.rules.iter().any(|rule| rule.role == Role::Inventing || rule.stratum > 0)
     }
 
     /// The number of rules.

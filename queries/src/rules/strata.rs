@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use tripletide_model::Term;
 use tripletide_model::vocabulary::expand;
 
@@ -12,7 +13,7 @@ use super::{Condition, Role, RuleSet, steps_of};
 use crate::plan::{PatternIndex, Slot};
 
 /// Rules in which a fact depends on its own absence.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("the rules cannot be stratified, because what one negates depends on what it derives: {}", cycle.join(" -> "))]
 pub struct Unstratified {
     /// The names of the rules, each of which feeds the next. The first and last have the negation.

@@ -1,11 +1,14 @@
 //! The thread that runs the standing queries. It sees only what is on disk, and stores each report
 //! before anyone is told of it.
 //!
-//! It works in rounds: it takes some new entries, gives each query that has work a slice of time,
-//! and stores what they have made. A query that needs longer falls behind and reads from the log.
+//! It works in rounds: it takes some new entries, gives each cohort that has work a slice of time,
+//! and stores what they have made. A cohort that needs longer falls behind and reads from the log.
 
+mod cohorts;
 mod commands;
 mod commit;
+mod registration;
+mod resume;
 mod retention;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,51 +25,66 @@ pub(super) use self::commands::Command;
 use super::appender::{Request, repeat};
 use super::queries::Registered;
 use super::rights::Reads;
-use super::runner::{Outbox, Places, Runner};
+use super::runner::{Affinity, Post, Runner};
+use super::store::checkpoints::{CheckpointId, CohortId};
 use super::store::log::{Appended, Place};
 use super::store::queries::QueryId;
-use super::{Reply, Shared, write};
+use super::{Reply, Shared};
 use crate::Error;
 use crate::backgrounds::Backgrounds;
+use crate::cluster::Leader;
 use crate::service::lock;
+use crate::workers::Workers;
 
 const EVENTS_TO_A_ROUND: usize = 4096;
-/// The slice of a query that is keeping up, and that of one that is reading the past.
+/// The slice of a cohort that is keeping up, and that of one that is reading the past.
 const SLICES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(2)];
+/// A slice in which a cohort gets to rest, however long its budgets let that take.
+const WHOLE: Duration = Duration::from_secs(1 << 30);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Someone who waits until a query has read up to some places.
+type Waiter = (QueryId, Vec<Place>, Reply<()>);
+
 struct Running {
-    registered: Arc<Registered>,
     runner: Runner,
-    /// Where its stored checkpoint is, in each stream. The log after that must be kept.
-    secured: Places,
+    /// If others can join it.
+    affinity: Option<Affinity>,
     awaited: Option<Timestamp>,
-    /// The watermark that its output stream has been given.
-    promised: Timestamp,
-    /// What it reads, if that has grown and is yet to be stored.
-    new_reads: Option<Reads>,
-    /// Those who wait until it has read up to these places.
-    waiters: Vec<(Vec<Place>, Reply<()>)>,
+    /// For each query whose output is read, the watermark that its stream has been given.
+    promised: HashMap<QueryId, Timestamp>,
+    waiters: Vec<Waiter>,
 }
 
 /// A query that has stopped, which is yet to be stored.
 struct Ended {
     registered: Arc<Registered>,
-    outbox: Outbox,
+    post: Post,
     reason: String,
-    waiters: Vec<(Vec<Place>, Reply<()>)>,
 }
 
 pub(super) struct Evaluator<'a> {
     shared: &'a Shared,
-    running: BTreeMap<QueryId, Running>,
-    readers: HashMap<String, BTreeSet<QueryId>>,
+    workers: Workers,
+    running: BTreeMap<CohortId, Running>,
+    homes: HashMap<QueryId, CohortId>,
+    alike: HashMap<Affinity, BTreeSet<CohortId>>,
+    readers: HashMap<String, BTreeSet<CohortId>>,
     producers: HashMap<String, QueryId>,
     /// Those that may have work to do.
-    busy: BTreeSet<QueryId>,
+    busy: BTreeSet<CohortId>,
     /// Those that may have something to store.
-    touched: BTreeSet<QueryId>,
+    touched: BTreeSet<CohortId>,
+    /// Those that must go back to their checkpoints, since a dataflow of several queries has failed.
+    spoilt: BTreeSet<CohortId>,
     ended: Vec<Ended>,
+    /// What cohorts that have ended leave until the next commit.
+    orphans: (Vec<CheckpointId>, Vec<Waiter>),
+    last_query: u64,
+    /// The last number given to a cohort or to quarters.
+    last_number: u64,
+    /// What the latest query reads, which the next is likely to as well.
+    last_reads: Arc<Reads>,
     has_new_awaited: bool,
     /// When to try again to store what could not be. Queries wait until then.
     retry: Option<Instant>,
@@ -82,30 +100,66 @@ pub(super) fn log_notices(backgrounds: &mut Backgrounds) {
         .for_each(|notice| tracing::warn!(%notice, "in the static data"));
 }
 
-impl Evaluator<'_> {
-    pub(super) fn run(shared: &Shared, inbox: &Receiver<Command>, started: &Reply<()>) {
-        let mut evaluator = Evaluator {
-            shared,
-            running: BTreeMap::new(),
-            readers: HashMap::default(),
-            producers: HashMap::default(),
-            busy: BTreeSet::new(),
-            touched: BTreeSet::new(),
-            ended: Vec::new(),
-            has_new_awaited: false,
-            retry: None,
-            next_sweep: Some(Instant::now()),
+impl<'a> Evaluator<'a> {
+    pub(super) fn run(shared: &'a Shared, inbox: &Receiver<Command>, started: &Reply<()>) {
+        let mut evaluator = match Self::new(shared) {
+            Ok(evaluator) => evaluator,
+            Err(error) => return drop(started.send(Err(error))),
         };
         let loaded = evaluator.load();
         let is_loaded = loaded.is_ok();
+        if let Err(error) = &loaded {
+            evaluator.workers.dismiss(Some(error));
+        }
         let _ = started.send(loaded);
-        while is_loaded && evaluator.turn(inbox) {}
+        while is_loaded && evaluator.turn(inbox) && evaluator.check().is_ok() {}
+        evaluator.workers.dismiss(evaluator.check().err().as_ref());
+    }
+
+    fn new(shared: &'a Shared) -> Result<Self, Error> {
+        let leader =
+            shared.options.cluster.as_ref().map(|cluster| Leader::gather(cluster, [])).transpose()?;
+        let commands = shared.commands.clone();
+        let workers = Workers::lead(shared.options.workers, leader, move |reason| {
+            drop(commands.send(Command::Lost(reason)))
+        })?;
+        let (running, homes, alike, readers, producers, busy, touched, spoilt, ended, orphans, last_reads) =
+            Default::default();
+        Ok(Self {
+            shared,
+            workers,
+            running,
+            homes,
+            alike,
+            readers,
+            producers,
+            busy,
+            touched,
+            spoilt,
+            ended,
+            orphans,
+            last_query: 0,
+            last_number: 0,
+            last_reads,
+            has_new_awaited: false,
+            retry: None,
+            next_sweep: Some(Instant::now()),
+        })
+    }
+
+    /// Fails once the workers have. No query is at fault then, and nothing more may be made of any.
+    fn check(&self) -> Result<(), Error> {
+        self.shared.failure.get().map_or(Ok(()), |reason| Err(Error::Cluster(reason.clone())))
     }
 
     /// Says whether to go on.
     fn turn(&mut self, inbox: &Receiver<Command>) -> bool {
-        let work = self.retry.or((!self.busy.is_empty() || !self.ended.is_empty()).then(Instant::now));
-        let first = match work.into_iter().chain(self.next_sweep).min() {
+        let has_work = !self.busy.is_empty()
+            || !self.ended.is_empty()
+            || !self.spoilt.is_empty()
+            || !self.orphans.1.is_empty();
+        let first = match self.retry.or(has_work.then(Instant::now)).into_iter().chain(self.next_sweep).min()
+        {
             Some(deadline) => inbox.recv_deadline(deadline),
             None => inbox.recv().map_err(RecvTimeoutError::from),
         };
@@ -142,31 +196,51 @@ impl Evaluator<'_> {
         appended.entry.events.len().max(1)
     }
 
-    /// Gives each busy query a slice, in which it begins new entries only if it `may_read`. Says
+    /// Gives each busy cohort a slice, in which it begins new entries only if it `may_read`. Says
     /// whether any has more to do on those terms.
     fn round(&mut self, may_read: impl Fn(&Runner) -> bool) -> Result<bool, Error> {
-        let mut has_more = false;
-        for id in mem::take(&mut self.busy) {
-            let Some(Running { runner, waiters, .. }) = self.running.get_mut(&id) else { continue };
-            let may_read = may_read(runner);
+        let (busy, mut has_more) = (mem::take(&mut self.busy), false);
+        for id in &busy {
+            let Some(Running { runner, waiters, .. }) = self.running.get(id) else { continue };
             let slice = SLICES[usize::from(!runner.is_live && waiters.is_empty())];
-            self.touched.insert(id);
-            match runner.run(self.shared, slice, may_read) {
-                Ok(is_busy) => {
-                    has_more |= is_busy;
-                    self.busy.extend((is_busy || !may_read).then_some(id));
-                }
-                Err(error) => self.stop(id, &error.to_string()),
-            }
+            has_more |= self.work(*id, slice, may_read(runner))?;
         }
-        self.commit_made().map(|()| has_more)
+        self.commit_made()?;
+        has_more |= self.redo_spoilt()?;
+        busy.into_iter().for_each(|id| self.regroup(id));
+        Ok(has_more)
     }
 
-    /// Works until no query is in the middle of an entry, and those that `may_read` have no more.
+    /// Gives one cohort a slice, and stops those of its queries that fail.
+    fn work(&mut self, id: CohortId, slice: Duration, may_read: bool) -> Result<bool, Error> {
+        self.check()?;
+        let Some(Running { runner, .. }) = self.running.get_mut(&id).filter(|_| !self.spoilt.contains(&id))
+        else {
+            return Ok(false);
+        };
+        self.touched.insert(id);
+        match runner.run(self.shared, slice, may_read) {
+            Ok(is_busy) => {
+                self.busy.extend((is_busy || !may_read).then_some(id));
+                self.blame(id);
+                Ok(is_busy)
+            }
+            Err(error @ (Error::Cluster(_) | Error::Stopped)) => {
+                let _ = self.shared.failure.set(error.to_string());
+                Err(error)
+            }
+            Err(error) => {
+                self.stop_all(id, &error.to_string());
+                Ok(false)
+            }
+        }
+    }
+
+    /// Works until no cohort is in the middle of an entry, and those that `may_read` have no more.
     fn settle(&mut self, may_read: impl Fn(&Runner) -> bool) -> Result<(), Error> {
         self.commit_made()?;
         while self.round(&may_read)? {}
-        Ok(())
+        self.commit_made()
     }
 
     fn commit_made(&mut self) -> Result<(), Error> {
@@ -177,74 +251,21 @@ impl Evaluator<'_> {
         self.retry = committed.is_err().then(|| Instant::now() + RETRY_INTERVAL);
         if let Err(error) = &committed {
             let waiters = self.running.values_mut().flat_map(|running| running.waiters.drain(..));
-            waiters.for_each(|(_, reply)| drop(reply.send(Err(repeat(error)))));
+            waiters.for_each(|(.., reply)| drop(reply.send(Err(repeat(error)))));
         }
         self.announce_awaited();
         committed
     }
 
-    fn start(&mut self, registered: Arc<Registered>, runner: Runner, secured: Places) {
-        let id = registered.id;
-        for input in &runner.inputs.0 {
-            self.readers.entry(input.stream.clone()).or_default().insert(id);
-            write(&self.shared.watched).insert(input.stream.clone());
-            // The producer must now pass its watermark on.
-            self.touched.extend(self.producers.get(&input.stream));
-        }
-        self.producers.extend(registered.charter.output.clone().map(|output| (output, id)));
-        lock(&registered.status).variables = runner.standing.query.heading().variables.clone();
-        lock(&registered.status).plan = runner.standing.explain(false).into();
-        self.busy.insert(id);
-        self.touched.insert(id);
-        let promised = runner.reported;
-        let running = Running {
-            registered,
-            runner,
-            secured,
-            awaited: None,
-            promised,
-            new_reads: None,
-            waiters: Vec::new(),
-        };
-        self.running.insert(id, running);
-    }
-
-    /// Takes a query out of the running, if it is in it.
-    fn withdraw(&mut self, id: QueryId) -> Option<Running> {
-        let running = self.running.remove(&id)?;
-        for input in &running.runner.inputs.0 {
-            if self
-                .readers
-                .get_mut(&input.stream)
-                .is_some_and(|readers| readers.remove(&id) && readers.is_empty())
-            {
-                self.readers.remove(&input.stream);
-                write(&self.shared.watched).remove(&input.stream);
-            }
-        }
-        running.registered.charter.output.iter().for_each(|output| _ = self.producers.remove(output));
-        self.has_new_awaited |= running.awaited.is_some();
-        lock(&self.shared.shelf).release(id);
-        Some(running)
-    }
-
-    /// Stops a query for good. The reports that it has made are kept.
-    fn stop(&mut self, id: QueryId, reason: &str) {
-        if let Some(Running { registered, runner, waiters, .. }) = self.withdraw(id) {
-            self.end(Ended { registered, outbox: runner.outbox, reason: reason.into(), waiters });
-        }
-    }
-
-    fn end(&mut self, ended: Ended) {
-        tracing::warn!(query = ended.registered.name, reason = ended.reason, "a query has stopped");
-        self.ended.push(ended);
+    fn runner_of(&self, query: QueryId) -> Option<&Runner> {
+        Some(&self.running.get(self.homes.get(&query)?)?.runner)
     }
 
     /// A query, and before it those whose output it reads.
     fn lineage(&self, id: QueryId) -> Vec<QueryId> {
         let (mut order, mut path) = (Vec::new(), vec![id]);
         while let Some(&reader) = path.last() {
-            let inputs = self.running.get(&reader).into_iter().flat_map(|running| &running.runner.inputs.0);
+            let inputs = self.runner_of(reader).into_iter().flat_map(|runner| &runner.inputs.0);
             match inputs.filter_map(|input| self.producers.get(&input.stream)).find(|id| !order.contains(*id))
             {
                 Some(producer) => path.push(*producer),
@@ -260,9 +281,15 @@ impl Evaluator<'_> {
             return;
         }
         let mut all = HashMap::<String, Timestamp>::default();
-        for (id, awaited) in self.running.iter().filter_map(|(id, running)| Some((*id, running.awaited?))) {
-            let inputs = self.lineage(id).into_iter().flat_map(|id| &self.running[&id].runner.inputs.0);
-            for input in inputs.filter(|input| input.watermark < awaited) {
+        for Running { runner, awaited, .. } in self.running.values() {
+            let Some(awaited) = *awaited else { continue };
+            let producers = runner.inputs.0.iter().filter_map(|input| self.producers.get(&input.stream));
+            let upstream = producers.flat_map(|id| self.lineage(*id)).filter_map(|id| self.runner_of(id));
+            for input in upstream
+                .chain([runner])
+                .flat_map(|runner| &runner.inputs.0)
+                .filter(|input| input.watermark < awaited)
+            {
                 let least = all.entry(input.stream.clone()).or_insert(awaited);
                 *least = awaited.min(*least);
             }

@@ -64,7 +64,7 @@ impl Evaluator<'_> {
         let mut is_securing = false;
         for id in self.readers.get(name).into_iter().flatten() {
             let Some(running) = self.running.get_mut(id) else { continue };
-            let mut inputs = running.runner.inputs.0.iter().zip(&running.secured);
+            let mut inputs = running.runner.inputs.0.iter().zip(&running.runner.secured);
             let Some((input, (secured, _))) = inputs.find(|(input, _)| input.stream == *name) else {
                 continue;
             };
@@ -89,6 +89,9 @@ impl Evaluator<'_> {
 
     fn sweep_reports(&self, query: &Registered) -> Result<bool, Error> {
         let (record, now) = (lock(&query.status).record.clone(), self.shared.options.clock.now());
+        if record.stored.seq == record.removed.seq {
+            return Ok(false);
+        }
         let mut earlier = record.removed.bytes;
         let is_expired = |reach: queries::Reach, stored| {
             let with_later = record.stored.bytes.saturating_sub(std::mem::replace(&mut earlier, reach.bytes));

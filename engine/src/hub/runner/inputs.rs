@@ -1,4 +1,4 @@
-//! Where one query has got to in each of its streams, and which entry it reads next.
+//! Where one cohort has got to in each of its streams, and which entry it reads next.
 //!
 //! That is the first in the log, except that a stream which is far ahead of another waits on disk.
 //! The choice depends on the log alone, so a restart makes it again.
@@ -14,11 +14,12 @@ use crate::hub::rights::Reads;
 use crate::hub::store::log::{self, Appended, Entry, LONGEST_ENTRY, Place};
 use crate::hub::store::{Store, streams};
 
-/// How many events may wait in a query for its slowest stream. Later ones wait in the log.
+/// How many events may wait in a cohort for its slowest stream. Later ones wait in the log.
 const LONGEST_BACKLOG: usize = 100_000;
-/// New entries are kept in memory for a query that is no more events behind than this.
+/// New entries are kept in memory for a cohort that is no more events behind than this.
 const LONGEST_QUEUE: u64 = 64 * LONGEST_ENTRY as u64;
 
+#[derive(Clone)]
 pub(crate) struct Input {
     pub stream: String,
     pub windows: Vec<usize>,
@@ -34,6 +35,7 @@ pub(crate) struct Input {
     pub head: Place,
 }
 
+#[derive(Clone)]
 pub(crate) struct Inputs(pub Vec<Input>);
 
 impl Inputs {
@@ -66,7 +68,7 @@ impl Inputs {
         })
     }
 
-    pub(super) fn places(&self) -> Vec<(Place, Timestamp)> {
+    pub(crate) fn places(&self) -> Vec<(Place, Timestamp)> {
         self.0.iter().map(|input| (input.place, input.watermark)).collect()
     }
 
@@ -88,7 +90,7 @@ impl Inputs {
     }
 
     /// How many events are yet to be read.
-    pub(super) fn lag(&self) -> u64 {
+    pub(crate) fn lag(&self) -> u64 {
         self.0.iter().map(|input| input.head.offset.saturating_sub(input.place.offset)).sum()
     }
 

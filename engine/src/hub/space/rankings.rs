@@ -9,21 +9,17 @@ use std::mem;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use crossbeam_channel::unbounded;
 use differential_dataflow::consolidation::consolidate;
 use foldhash::HashMap;
-use tripletide_model::{Event, Expiration, Graph, Row, SmallMap, Span, Term, Timestamp, Triple};
-use tripletide_operators::{
-    Blueprint, Budget, Close, SharedGraph, SortKey, Sorter, Sources, Stored, WindowChange,
-};
-use tripletide_queries::rules::Entailment;
+use tripletide_model::{Event, Row, SmallMap, Span, Term, Timestamp, Triple};
+use tripletide_operators::{Budget, Close, Draft, SharedGraph, SortKey, Sorter, Stored, WindowChange};
 use tripletide_queries::{Catalog, Shape};
 
+use super::Entry;
 use super::container::Held;
 use super::selector::Compiled;
-use super::{Entry, ontology};
 use crate::Error;
-use crate::workers::{DataflowId, Workers};
+use crate::workers::{Running, Workers};
 
 /// How long a ranking that nobody uses is kept, and how many such.
 pub(super) const KEPT_FOR: Span = Span::from_micros(60_000_000);
@@ -63,15 +59,13 @@ struct Group {
 }
 
 struct Flow {
-    workers: Workers,
-    dataflow: DataflowId,
+    running: Running,
     sorter: Sorter,
     /// It has been given the entries up to this one, and the instances.
     last_entry: u64,
     last_ranking: RankingId,
     gone: Vec<Arc<Entry>>,
     gone_instances: Vec<Arc<Event>>,
-    rows: i64,
 }
 
 #[derive(Default)]
@@ -319,30 +313,18 @@ impl Flow {
     fn new(group: &Group, ontology: &SharedGraph) -> Result<Self, Error> {
         let query = group.selector.query.with_parameters(&group.varying)?;
         let plan = query.plan(&Catalog { default: Some(&ontology.read()), ..Catalog::default() })?;
+        let (sorter, stored) =
+            (Sorter::new(&plan.output), Stored { default: ontology.clone(), ..Stored::default() });
         // Entries come with their inferred triples.
-        let sources = Sources::new(&query, &plan, &ontology::close(Graph::default(), Entailment::None)?)?;
-        let (sorter, stored, mut workers) = (
-            Sorter::new(&plan.output),
-            Stored { default: ontology.clone(), ..Stored::default() },
-            Workers::start(1)?,
-        );
-        let dataflow = workers.build(Arc::new(Blueprint {
-            plan,
-            sources,
-            stored,
-            findings: unbounded().0,
-            activity: None,
-            seeds: None,
-        }));
+        let draft = Draft { plans: vec![Arc::new(plan)], windows: 1, stored, ..Draft::default() };
+        let running = Workers::start(1)?.build(Arc::new(draft.into()))?;
         Ok(Self {
-            workers,
-            dataflow,
+            running,
             sorter,
             last_entry: 0,
             last_ranking: RankingId(0),
             gone: Vec::new(),
             gone_instances: Vec::new(),
-            rows: 0,
         })
     }
 
@@ -353,22 +335,15 @@ impl Flow {
         instances: Vec<Arc<Event>>,
         budget: Budget,
     ) -> Result<Vec<Row>, Error> {
-        let change = |entering: Vec<Arc<Event>>, leaving| WindowChange {
-            horizon: Expiration(i64::MIN),
-            entering: entering.into_iter().map(|event| (event, Expiration::NEVER)).collect(),
-            leaving,
-        };
         let gone = self.gone.drain(..).map(|entry| Arc::new(entry.to_event())).collect();
-        let windows = vec![change(entries, gone), change(instances, mem::take(&mut self.gone_instances))];
-        self.workers.feed(
-            self.dataflow,
-            [Arc::new(Close { time: Timestamp::now(), windows, stored: Vec::new() })].into(),
-        );
-        let (settled, usage) = budget.meter(self.rows, || self.workers.settle())?;
-        self.rows += usage.held;
-        let mut changes =
-            self.workers.take_updates(self.dataflow).into_iter().map(|(row, _, diff)| (row, diff)).collect();
+        let windows = vec![
+            WindowChange::lasting(entries, gone),
+            WindowChange::lasting(instances, mem::take(&mut self.gone_instances)),
+        ];
+        let close = Arc::new(Close { time: Timestamp::now(), windows, stored: Vec::new() });
+        let updates = self.running.run([close].into(), budget, 0)?.updates;
+        let mut changes = updates.into_iter().map(|((_, row), _, diff)| (row, diff)).collect();
         consolidate(&mut changes);
-        settled.map(|()| changes.into_iter().filter(|(_, diff)| *diff > 0).map(|(row, _)| row).collect())
+        Ok(changes.into_iter().filter(|(_, diff)| *diff > 0).map(|(row, _)| row).collect())
     }
 }

@@ -4,7 +4,9 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use tripletide_model::{Graph, Row, Timestamp, Triple};
 
-use super::parcel::{Parcel, pack, unpack};
+use tripletide_model::parcel::{Parcel, pack};
+
+use super::unpack;
 use super::{body, damaged, execute, from_json, select, to_json};
 use crate::Error;
 use crate::hub::space::{ContainerSettings, Entry};

@@ -6,7 +6,9 @@ use tripletide_model::{Graph, Row, Term};
 use tripletide_queries::QueryParser;
 use tripletide_queries::rules::Entailment;
 
-use super::parcel::{Parcel, pack, unpack};
+use tripletide_model::parcel::{Parcel, pack};
+
+use super::unpack;
 use super::{body, damaged, execute, fact, select, set_fact};
 use crate::edit::Edited;
 use crate::{Error, Knowledge, Part};

@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use tripletide_model::{Event, Span, Term, Timestamp};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128_with_seed};
 
-use super::parcel::{pack, unpack};
+use tripletide_model::parcel::pack;
+
 use super::streams::Stream;
+use super::unpack;
 use super::{body, execute, select};
 use crate::Error;
 use crate::hub::ALL_TIME;

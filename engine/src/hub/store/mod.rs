@@ -1,9 +1,9 @@
 //! The data directory: one SQLite database, which one process has open.
 
+pub(super) mod checkpoints;
 pub(super) mod containers;
 pub(super) mod knowledge;
 pub(super) mod log;
-pub(super) mod parcel;
 pub(super) mod queries;
 pub(super) mod streams;
 
@@ -16,13 +16,16 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use tripletide_model::parcel::{self, Parcel};
+
 use crate::Error;
 use crate::service::lock;
 
 /// The version of the stored format that this release writes.
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 /// Each makes the next version from the one before. Once released, none is changed.
-const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 const DATABASE: &str = "tripletide.db";
 const WRITE_AHEAD_LOG: &str = "tripletide.db-wal";
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"TTid");
@@ -60,6 +63,10 @@ impl From<rusqlite::Error> for Error {
 
 pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::Storage(format!("the stored data is damaged: {cause}"))
+}
+
+pub(super) fn unpack<H: DeserializeOwned>(body: &[u8]) -> Result<Parcel<H>, Error> {
+    parcel::unpack(body).map_err(damaged)
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {

@@ -1,4 +1,4 @@
-//! Registered queries, their checkpoints and their reports.
+//! Registered queries and their reports.
 
 use std::sync::Arc;
 
@@ -6,7 +6,10 @@ use rusqlite::{Connection, ToSql};
 use serde::{Deserialize, Serialize};
 use tripletide_model::{Form, Heading, Report, Timestamp, WindowBounds};
 
-use super::parcel::{Parcel, pack, unpack};
+use tripletide_model::parcel::{Parcel, pack};
+
+use super::checkpoints::CheckpointId;
+use super::unpack;
 use super::{body, damaged, execute, from_json, select, to_json};
 use crate::hub::rights::Reads;
 use crate::hub::{Definition, Numbered, QuerySettings};
@@ -15,7 +18,7 @@ use crate::{Error, Names};
 const FORMS: [Form; 3] = [Form::Select, Form::Ask, Form::Graph];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct QueryId(i64);
+pub(crate) struct QueryId(pub u64);
 
 /// What never changes about a registered query.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,7 +43,7 @@ pub(crate) struct Reach {
 #[derive(Clone, Default)]
 pub(crate) struct Record {
     pub settings: QuerySettings,
-    pub reads: Reads,
+    pub reads: Arc<Reads>,
     pub stopped: Option<String>,
     pub acknowledged: u64,
     pub removed: Reach,
@@ -49,13 +52,20 @@ pub(crate) struct Record {
 
 pub(crate) fn create(
     db: &Connection,
+    id: QueryId,
     name: &str,
     charter: &Charter,
     record: &Record,
-) -> Result<QueryId, Error> {
-    let values = (name, to_json(&record.settings)?, to_json(&record.reads)?, to_json(charter)?);
-    execute(db, "INSERT INTO queries (name, settings, reads, charter) VALUES (?, ?, ?, ?)", values)?;
-    Ok(QueryId(db.last_insert_rowid()))
+) -> Result<(), Error> {
+    let values = (id.0, name, to_json(&record.settings)?, to_json(&record.reads)?, to_json(charter)?);
+    execute(db, "INSERT INTO queries (id, name, settings, reads, charter) VALUES (?, ?, ?, ?, ?)", values)
+        .map(drop)
+}
+
+/// The greatest number that a query has ever had.
+pub(crate) fn last(db: &Connection) -> Result<u64, Error> {
+    let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'queries'";
+    Ok(select(db, sql, [], |row| Ok(Some(row.get(0)?)))?.pop().unwrap_or(0))
 }
 
 pub(crate) fn all(db: &Connection) -> Result<Vec<(QueryId, String, Charter, Record)>, Error> {
@@ -101,23 +111,13 @@ impl QueryId {
     }
 
     pub(crate) fn stop(self, db: &Connection, reason: &str) -> Result<(), Error> {
-        execute(db, "DELETE FROM checkpoints WHERE query = ?", [self.0])?;
+        CheckpointId::Own(self).delete(db)?;
         self.set(db, "stopped", reason)
     }
 
     pub(crate) fn delete(self, db: &Connection) -> Result<(), Error> {
-        execute(db, "DELETE FROM checkpoints WHERE query = ?", [self.0])?;
+        CheckpointId::Own(self).delete(db)?;
         self.set(db, "name", None::<&str>)
-    }
-
-    pub(crate) fn set_checkpoint(self, db: &Connection, body: &[u8]) -> Result<(), Error> {
-        execute(db, "REPLACE INTO checkpoints VALUES (?, ?)", (self.0, body)).map(drop)
-    }
-
-    pub(crate) fn checkpoint(self, db: &Connection) -> Result<Vec<u8>, Error> {
-        let mut found =
-            select(db, "SELECT body FROM checkpoints WHERE query = ?", [self.0], |row| Ok(row.get(0)?))?;
-        found.pop().ok_or_else(|| damaged("a query has no checkpoint"))
     }
 
     pub(crate) fn add_reports(
@@ -207,7 +207,7 @@ pub(crate) fn pack_reports(reports: &[Numbered]) -> Result<Vec<u8>, Error> {
     let rows = reports
         .iter()
         .flat_map(|Numbered { report, .. }| report.rows.iter().chain(report.removed.iter().flatten()));
-    pack(&header, reports.iter().flat_map(|numbered| &numbered.events), rows)
+    Ok(pack(&header, reports.iter().flat_map(|numbered| &numbered.events), rows)?)
 }
 
 fn unpack_reports(body: &[u8], last_seq: u64) -> Result<impl Iterator<Item = Numbered>, Error> {

@@ -2,6 +2,7 @@
 
 mod data;
 mod rights;
+mod sharing;
 pub(crate) mod space;
 mod storage;
 mod subscriptions;

@@ -70,7 +70,7 @@ fn any_query(random: &mut Random) -> (String, bool) {
     (format!("REGISTER {} :q AS {text}", random.pick(&["RSTREAM", "ISTREAM", "DSTREAM"])), other < 2)
 }
 
-fn shown(reports: impl IntoIterator<Item = Report>) -> Vec<String> {
+pub(super) fn shown(reports: impl IntoIterator<Item = Report>) -> Vec<String> {
     reports
         .into_iter()
         .map(|report| format!("{} {} {:?} {:?}", report.time, report.ordinal, report.windows, report.rows))

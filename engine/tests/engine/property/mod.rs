@@ -1,6 +1,7 @@
 //! Seeded comparisons of incremental answers with evaluation from scratch. `SEEDS=10000` tries more.
 
 mod closures;
+mod clusters;
 mod durability;
 mod generator;
 mod histories;

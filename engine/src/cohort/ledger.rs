@@ -11,7 +11,8 @@ use tripletide_queries::{Emit, Window};
 
 use crate::clock::bounds;
 
-/// What the reports of all the queries of one dataflow have in common.
+/// What the reports of all the queries of one plan have in common.
+#[derive(Clone)]
 pub(crate) struct Style {
     pub windows: Vec<Window>,
     pub emit: Emit,
@@ -21,7 +22,7 @@ pub(crate) struct Style {
 }
 
 pub(crate) struct Ledger {
-    heading: Arc<Heading>,
+    pub heading: Arc<Heading>,
     /// The result in order, if all of it is reported.
     pub result: BTreeMap<SortKey, isize>,
     /// Otherwise the result, if it must be compared with that of a dataflow that takes this one's place.
@@ -33,12 +34,6 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub(crate) fn new(heading: Arc<Heading>) -> Self {
         Self { heading, result: BTreeMap::new(), kept: HashMap::default(), last: None }
-    }
-
-    /// Prepares for a new dataflow, whose first tick brings the whole result. Gives the changes to add to that.
-    pub(crate) fn restart(&mut self) -> impl Iterator<Item = (Row, isize)> {
-        self.result.clear();
-        self.kept.iter().map(|(row, count)| (row.clone(), -count))
     }
 
     /// The report of a close, which may have no rows.

@@ -1,17 +1,16 @@
-//! The one encoding of stored terms: a header, events and rows, with each term written once.
+//! The one encoding of terms on disk and between processes: a header, events and rows, with each term written once.
 //!
 //! It is postcard in a zstd frame with a checksum, and does not depend on how terms are held in memory.
 
 use std::borrow::Cow;
+use std::io;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tripletide_model::{Event, Row, Term, Timestamp};
 
-use super::damaged;
-use crate::Error;
+use crate::{Event, Row, Term, Timestamp};
 
 #[derive(Serialize, Deserialize)]
 enum Spelling<'a> {
@@ -21,6 +20,8 @@ enum Spelling<'a> {
     Tagged(&'a str, &'a str),
     /// A value, and the position of its datatype.
     Typed(#[serde(borrow)] Cow<'a, str>, u32),
+    /// Never stored.
+    Internal(&'a str),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,17 +37,22 @@ struct Layout<'a, H> {
     mentions: Vec<u32>,
 }
 
-pub(crate) struct Parcel<H> {
+/// What was packed.
+pub struct Parcel<H> {
+    /// All that is neither an event nor a row.
     pub header: H,
+    /// The events.
     pub events: Vec<Arc<Event>>,
+    /// The rows.
     pub rows: Vec<Row>,
 }
 
-pub(crate) fn pack<'a>(
+/// Encodes a parcel.
+pub fn pack<'a>(
     header: &impl Serialize,
     events: impl IntoIterator<Item = &'a Arc<Event>>,
     rows: impl IntoIterator<Item = &'a Row>,
-) -> Result<Vec<u8>, Error> {
+) -> io::Result<Vec<u8>> {
     let events = events.into_iter();
     let (mut terms, mut mentions, mut datatypes) = (Vec::new(), Vec::new(), Vec::new());
     let mut positions = HashMap::with_capacity(4 * events.size_hint().0);
@@ -67,6 +73,7 @@ pub(crate) fn pack<'a>(
                 }
                 (None, _, Cow::Borrowed(iri)) if term.is_iri() => Spelling::Iri(iri),
                 (None, _, Cow::Borrowed(label)) if term.is_blank() => Spelling::Blank(label),
+                (None, _, Cow::Borrowed(name)) if term.is_internal() => Spelling::Internal(name),
                 _ => Spelling::Unbound,
             });
         }
@@ -84,16 +91,17 @@ pub(crate) fn pack<'a>(
         .map(|row| row.len() as u32)
         .collect();
     let plain = postcard::to_stdvec(&Layout { header, datatypes, terms, events, row_widths, mentions })
-        .map_err(damaged)?;
+        .map_err(io::Error::other)?;
     let mut compressor = zstd::bulk::Compressor::new(1)?;
     compressor.include_checksum(true)?;
-    Ok(compressor.compress(&plain)?)
+    compressor.compress(&plain)
 }
 
-pub(crate) fn unpack<H: DeserializeOwned>(body: &[u8]) -> Result<Parcel<H>, Error> {
-    let plain = zstd::decode_all(body).map_err(damaged)?;
-    let layout = postcard::from_bytes(&plain).map_err(damaged)?;
-    assemble(layout).ok_or_else(|| damaged("a term is missing"))
+/// Decodes a parcel.
+pub fn unpack<H: DeserializeOwned>(body: &[u8]) -> io::Result<Parcel<H>> {
+    let plain = zstd::decode_all(body)?;
+    let layout = postcard::from_bytes(&plain).map_err(io::Error::other)?;
+    assemble(layout).ok_or_else(|| io::Error::other("a term is missing"))
 }
 
 fn assemble<H>(
@@ -104,6 +112,7 @@ fn assemble<H>(
             Spelling::Unbound => Term::UNBOUND,
             Spelling::Iri(iri) => Term::iri(iri),
             Spelling::Blank(label) => Term::blank(label),
+            Spelling::Internal(name) => Term::internal(name),
             Spelling::Tagged(value, language) => Term::tagged(value, language),
             Spelling::Typed(value, datatype) => Term::literal(&value, datatypes.get(datatype as usize)?),
         })

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use tripletide_model::{Agenda, Event, Expiration, Report, Term};
-use tripletide_operators::Close;
+use tripletide_operators::{Close, WindowChange};
 use tripletide_queries::{Extent, Query};
 
+#[derive(Clone)]
 pub(super) struct Witness {
-    /// The closes that the dataflow has been given, and that have not been reported.
-    pub closes: VecDeque<Arc<Close>>,
+    /// The closes that have not been reported.
+    closes: VecDeque<Vec<WindowChange>>,
     /// Whether a report is about the one event in the window, whatever its rows hold.
     is_per_event: bool,
     leaving: Vec<Agenda<Expiration, Arc<Event>>>,
@@ -27,10 +28,14 @@ impl Witness {
         }
     }
 
+    pub(super) fn expect(&mut self, close: &Close) {
+        self.closes.push_back(close.windows.clone());
+    }
+
     /// Moves on to the next close.
     pub(super) fn close(&mut self) {
         let Some(close) = self.closes.pop_front() else { return };
-        for (leaving, change) in self.leaving.iter_mut().zip(&close.windows) {
+        for (leaving, change) in self.leaving.iter_mut().zip(&close) {
             while let Some((_, event)) = leaving.pop_due(&change.horizon) {
                 let namesakes = self.held.entry(event.name.clone()).or_default();
                 namesakes.iter().position(|other| Arc::ptr_eq(other, &event)).map(|at| namesakes.remove(at));
