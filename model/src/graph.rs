@@ -8,6 +8,8 @@ use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use triomphe::Arc;
 
 use crate::{Expiration, SmallMap, Term, Triple};
@@ -29,8 +31,9 @@ pub struct Relation {
 
 type Neighbours = SmallMap<Term, Expiration>;
 
+/// The entries lie close together, and growing moves only their positions.
 #[derive(Clone, Debug, Default)]
-struct Index(HashMap<Term, Neighbours>);
+struct Index(IndexMap<Term, Neighbours, RandomState>);
 
 impl Index {
     /// Keeps the later of the two expirations, and gives the one that was there.
@@ -53,13 +56,13 @@ impl Index {
 
     #[inline]
     fn remove(&mut self, key: &Term, value: &Term, by: Expiration) -> Option<Expiration> {
-        let neighbours = self.0.get_mut(key)?;
+        let (position, _, neighbours) = self.0.get_full_mut(key)?;
         if *neighbours.get(value)? > by {
             return None;
         }
         let expiration = neighbours.remove(value);
         if neighbours.is_empty() {
-            self.0.remove(key);
+            self.0.swap_remove_index(position);
         }
         expiration
     }

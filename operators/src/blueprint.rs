@@ -18,6 +18,8 @@ pub struct Draft {
     pub plans: Vec<Arc<Plan>>,
     /// The number of those windows. The instances of the plan at position `p` are window `windows + p`.
     pub windows: usize,
+    /// Whether they all close in steps, and so seldom enough for workers to exchange facts at each close.
+    pub has_steps: bool,
     /// The static data.
     pub stored: Stored,
     /// The rules for windows, and the static data that is among their premises.

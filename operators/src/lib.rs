@@ -23,6 +23,7 @@ mod pipeline;
 mod reach;
 pub mod reason;
 mod render;
+mod rounds;
 mod sieve;
 mod sort_key;
 mod sources;

@@ -22,11 +22,13 @@ use crate::matcher::{Matches, arm_columns};
 use crate::pipeline::Pipeline;
 use crate::reach::{Reach, STARTS};
 use crate::reason::Share;
+use crate::rounds::{Outputs, in_rounds};
 use crate::sieve::Sieve;
 use crate::sources::{SharedStar, Source};
 use crate::star::Star;
 use crate::stateful::{Change, Collection, Logic, Message, route, stateful};
 use crate::top_k::TopK;
+use crate::window::{Feed, WindowFeed};
 use crate::{Blueprint, Close, Draft, Finding, Sorter, Tick, budget, window};
 
 pub(crate) type Closes = Vec<(Arc<Close>, Tick)>;
@@ -79,20 +81,37 @@ impl<'a, 'scope> Renderer<'a, 'scope> {
 
     fn source(&mut self, source: &Source, by_star: &mut [Vec<Collection<'scope, Message>>]) {
         let Blueprint { draft: Draft { stored, .. }, sources } = self.blueprint;
-        let mut feed = Some(window::feed(source, &sources.stars, stored, self.share));
-        let mut builder = OperatorBuilder::new("Window".into(), self.closes.scope());
+        let exchanges = !self.share.is_all()
+            && source.programs.as_ref().is_some_and(|programs| programs.first().exchanges);
+        let (matches, findings) = if exchanges {
+            in_rounds(
+                self.closes.clone(),
+                WindowFeed::new(source, &sources.stars, self.share),
+                source.stars.len(),
+            )
+        } else {
+            self.at_once(source, window::feed(source, &sources.stars, stored, self.share))
+        };
+        source
+            .stars
+            .iter()
+            .zip(matches)
+            .for_each(|((star, _), matches)| by_star[*star].push(matches.as_collection()));
+        self.findings.extend(findings);
+    }
+
+    /// Runs a feed whose workers have nothing to tell each other.
+    fn at_once(&self, source: &Source, feed: Box<dyn Feed>) -> Outputs<'scope> {
+        let (mut feed, mut builder) =
+            (Some(feed), OperatorBuilder::new("Window".into(), self.closes.scope()));
         let mut input = builder.new_input(self.closes.clone(), Local);
-        let mut outputs = Vec::new();
-        for (star, _) in &source.stars {
-            let (output, stream) = builder.new_output::<Vec<Change<Message>>>();
-            outputs.push(OutputBuilder::<_, CapacityContainerBuilder<_>>::from(output));
-            by_star[*star].push(stream.as_collection());
-        }
-        let mut finder = source.programs.is_some().then(|| {
-            let (output, stream) = builder.new_output::<Vec<Finding>>();
-            self.findings.push(stream);
-            OutputBuilder::<_, CapacityContainerBuilder<_>>::from(output)
-        });
+        let (outputs, matches): (Vec<_>, _) =
+            source.stars.iter().map(|_| builder.new_output::<Vec<Change<Message>>>()).unzip();
+        let mut outputs: Vec<_> =
+            outputs.into_iter().map(OutputBuilder::<_, CapacityContainerBuilder<_>>::from).collect();
+        let (finder, findings) =
+            source.programs.is_some().then(|| builder.new_output::<Vec<Finding>>()).unzip();
+        let mut finder = finder.map(OutputBuilder::<_, CapacityContainerBuilder<_>>::from);
         builder.build(move |_| {
             move |_| {
                 input.for_each(|capability, closes| {
@@ -117,6 +136,7 @@ impl<'a, 'scope> Renderer<'a, 'scope> {
                 });
             }
         });
+        (matches, findings)
     }
 
     fn star(

@@ -103,8 +103,12 @@ impl Sources {
             .filter(|source| source.windows.first().is_some_and(|first| *first < draft.windows))
         {
             let Some((rules, premises)) = draft.reasoning.clone() else { break };
-            source.programs =
-                Some(Arc::new(Programs::new(rules, premises, &source.observations(&sources.stars))));
+            source.programs = Some(Arc::new(Programs::exchanging(
+                rules,
+                premises,
+                &source.observations(&sources.stars),
+                draft.has_steps && source.mode != Mode::PerEvent,
+            )));
             sources.shareable.push(format!("{:?} {:?}", source.windows, source.mode));
         }
         sources

@@ -97,6 +97,8 @@ pub(crate) fn stateful<'scope>(
                     logic.tick(tick, &mut output);
                 }
                 pending.drain(..complete);
+                // The first tick may bring a whole window, or 100,000 instances.
+                pending.shrink_to(1 << 15);
                 output.session(capability).give_container(&mut changes);
                 match pending.first() {
                     Some((_, next, _)) => capability.downgrade(next),

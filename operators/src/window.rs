@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use tripletide_model::{Agenda, Event, Expiration, Term, Timestamp, is_legal};
+use tripletide_model::{Agenda, Event, Expiration, Term, Timestamp, Triple, is_legal};
 
 use crate::archive::Archive;
 use crate::frame::UNBOUND;
@@ -35,30 +35,13 @@ pub(crate) fn feed(source: &Source, stars: &[SharedStar], stored: &Stored, share
             share,
         });
     }
-    // A pattern that rules can derive gets its asserted matches from the reasoner too.
-    let is_derived = |arm: &ArmOf<'_>| {
-        let derives = |programs: &Arc<Programs>| programs.first().derives(&arm.arm.pattern.atom);
-        source.mode != Mode::PerEvent && source.programs.as_ref().is_some_and(derives)
-    };
-    let reasoner_share = if source.mode == Mode::PerEvent { Share::ALL } else { share };
-    Box::new(WindowFeed {
-        windows: source.windows.iter().map(|window| (*window, Agenda::default())).collect(),
-        mode: source.mode,
-        share,
-        others: Archive::new(share.is_spread),
-        asserted: Matcher::new(source.arms(stars).filter(|arm| !is_derived(arm))),
-        derived: Matcher::new(source.arms(stars).filter(|arm| !lists_events(arm.arm))),
-        reasoner: source
-            .programs
-            .as_ref()
-            .map(|programs| Reasoner::new(Arc::clone(programs), reasoner_share, false)),
-    })
+    Box::new(WindowFeed::new(source, stars, share))
 }
 
 /// The expirations in a window, each with what the reasoner calls it, and with its event if that is this worker's.
 type Held = Agenda<Expiration, (Expiration, Option<Arc<Event>>)>;
 
-struct WindowFeed {
+pub(crate) struct WindowFeed {
     windows: Vec<(usize, Held)>,
     mode: Mode,
     share: Share,
@@ -110,6 +93,41 @@ fn enrich(reasoner: &mut Reasoner, event: &Event) -> Result<Arc<Event>, Reasonin
 
 impl Feed for WindowFeed {
     fn close(&mut self, close: &Close, matches: &mut Matches) -> Result<Vec<Derivation>, ReasoningError> {
+        self.take_in(close, matches)?;
+        if self.mode != Mode::PerEvent {
+            self.saturate(matches)?;
+            if self.start_over(matches) {
+                self.saturate(matches)?;
+            }
+        }
+        Ok(self.take_contradictions())
+    }
+}
+
+impl WindowFeed {
+    pub(crate) fn new(source: &Source, stars: &[SharedStar], share: Share) -> Self {
+        // A pattern that rules can derive gets its asserted matches from the reasoner too.
+        let is_derived = |arm: &ArmOf<'_>| {
+            let derives = |programs: &Arc<Programs>| programs.first().derives(&arm.arm.pattern.atom);
+            source.mode != Mode::PerEvent && source.programs.as_ref().is_some_and(derives)
+        };
+        let reasoner_share = if source.mode == Mode::PerEvent { Share::ALL } else { share };
+        Self {
+            windows: source.windows.iter().map(|window| (*window, Agenda::default())).collect(),
+            mode: source.mode,
+            share,
+            others: Archive::new(share.is_spread),
+            asserted: Matcher::new(source.arms(stars).filter(|arm| !is_derived(arm))),
+            derived: Matcher::new(source.arms(stars).filter(|arm| !lists_events(arm.arm))),
+            reasoner: source
+                .programs
+                .as_ref()
+                .map(|programs| Reasoner::new(Arc::clone(programs), reasoner_share, false)),
+        }
+    }
+
+    /// Lets events leave and enter. The consequences of those that enter are yet to be drawn.
+    pub(crate) fn take_in(&mut self, close: &Close, matches: &mut Matches) -> Result<(), ReasoningError> {
         let Self { windows, mode, share, others, asserted, derived, reasoner } = self;
         let mode = *mode;
         let (mut enricher, mut reasoner) =
@@ -152,19 +170,43 @@ impl Feed for WindowFeed {
                 }
             }
         }
-        if let Some(reasoner) = &mut reasoner {
-            let contents = |reasoner: &mut Reasoner| {
-                for (_, (until, event)) in windows.iter().flat_map(|(_, events)| events.iter()) {
-                    event.iter().for_each(|event| reasoner.assert(&event.triples, *until));
-                }
-                others.drain(|event, until| reasoner.assert(&event.triples, until));
-            };
-            reasoner.settle(contents, |change| match_fact(derived, mode, change, matches))?;
+        Ok(())
+    }
+
+    pub(crate) fn saturate(&mut self, matches: &mut Matches) -> Result<(), ReasoningError> {
+        let changed = &mut |change: FactChange<'_>| match_fact(&self.derived, self.mode, change, matches);
+        self.reasoner.iter_mut().try_for_each(|reasoner| reasoner.saturate(changed))
+    }
+
+    /// If the reasoner must start over, gives it the whole window again.
+    pub(crate) fn start_over(&mut self, matches: &mut Matches) -> bool {
+        let changed = &mut |change: FactChange<'_>| match_fact(&self.derived, self.mode, change, matches);
+        let Some(reasoner) =
+            self.reasoner.as_mut().and_then(|reasoner| reasoner.start_over(changed).then_some(reasoner))
+        else {
+            return false;
+        };
+        reasoner.contradictions.clear();
+        for (_, (until, event)) in self.windows.iter().flat_map(|(_, events)| events.iter()) {
+            event.iter().for_each(|event| reasoner.assert(&event.triples, *until));
         }
-        Ok(reasoner
-            .or(enricher)
+        self.others.drain(|event, until| reasoner.assert(&event.triples, until));
+        true
+    }
+
+    pub(crate) fn receive(&mut self, facts: Vec<(Triple, Expiration)>) {
+        self.reasoner.iter_mut().zip([facts]).for_each(|(reasoner, facts)| reasoner.receive(facts));
+    }
+
+    pub(crate) fn take_sent(&mut self) -> Vec<Vec<(Triple, Expiration)>> {
+        self.reasoner.as_mut().map(Reasoner::take_sent).unwrap_or_default()
+    }
+
+    pub(crate) fn take_contradictions(&mut self) -> Vec<Derivation> {
+        self.reasoner
+            .as_mut()
             .map(|reasoner| std::mem::take(&mut reasoner.contradictions))
-            .unwrap_or_default())
+            .unwrap_or_default()
     }
 }
 

@@ -98,11 +98,15 @@ impl Follower<'_> {
         self.hands.iter().for_each(|hands| hands.tell(&order));
     }
 
-    fn draft(&self, Sketch { plans, windows, default, named, reasoning, keeps_seeds }: Sketch) -> Draft {
+    fn draft(
+        &self,
+        Sketch { plans, windows, has_steps, default, named, reasoning, keeps_seeds }: Sketch,
+    ) -> Draft {
         let graph = |id| self.graphs.get(&id).cloned().unwrap_or_default();
         Draft {
             plans,
             windows,
+            has_steps,
             stored: Stored {
                 default: graph(default),
                 named: named.into_iter().map(|(name, id)| (name, graph(id))).collect(),

@@ -98,10 +98,11 @@ impl Leader {
         let unused: Vec<_> =
             self.graphs.extract_if(|_, (graph, _)| !graph.is_shared()).map(|(id, _)| id).collect();
         unused.into_iter().try_for_each(|id| self.send_to_all(&Command::Forget(id), &[]))?;
-        let Draft { plans, windows, stored, reasoning, seeds, .. } = blueprint.draft.clone();
+        let Draft { plans, windows, has_steps, stored, reasoning, seeds, .. } = blueprint.draft.clone();
         let sketch = Sketch {
             plans,
             windows,
+            has_steps,
             default: self.share(&stored.default)?,
             named: stored
                 .named

@@ -67,6 +67,7 @@ pub(super) type WindowOutline = (Expiration, Vec<Expiration>);
 pub(super) struct Sketch {
     pub plans: Vec<Arc<Plan>>,
     pub windows: usize,
+    pub has_steps: bool,
     pub default: GraphId,
     pub named: Vec<(Term, GraphId)>,
     pub reasoning: Option<(Arc<RuleSet>, GraphId)>,

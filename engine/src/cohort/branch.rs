@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use tripletide_model::{Event, Report, Row, Term, Timestamp};
 use tripletide_operators::{Blueprint, Draft, Sorter, WindowChange};
 use tripletide_queries::plan::Activity;
-use tripletide_queries::{Catalog, Emit, Query, Shape};
+use tripletide_queries::{Catalog, Emit, Extent, Query, Shape};
 
 use super::Manner;
 use super::flows::FlowId;
@@ -95,6 +95,10 @@ impl Kind {
                 .then(|| Arc::new(Mutex::new(vec![Activity::default(); plan.nodes.len()]))),
             plans: vec![Arc::new(plan)],
             windows: query.windows().len(),
+            has_steps: query
+                .windows()
+                .iter()
+                .all(|window| matches!(window.extent, Extent::Time { step: Some(_), .. })),
             stored,
             reasoning: (!premises.rule_set().is_empty())
                 .then(|| (Arc::clone(premises.rule_set()), premises.graph().clone())),
@@ -240,9 +244,7 @@ impl Branch {
                 (true, false) => _ = repeating.remove(&id),
                 _ => {}
             }
-            if !report.is_empty() {
-                give(id, report);
-            }
+            report.into_iter().for_each(|report| give(id, report));
         };
         if self.kind.varying.is_none() {
             return members

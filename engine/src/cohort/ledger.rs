@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::Arc;
 
 use foldhash::HashMap;
-use tripletide_model::{Heading, Report, Row, Timestamp};
+use tripletide_model::{Report, Row, Timestamp};
 use tripletide_operators::{SortKey, Sorter};
 use tripletide_queries::{Emit, Window};
 
+use super::Title;
 use crate::clock::bounds;
 
 /// What the reports of all the queries of one plan have in common.
@@ -22,7 +22,7 @@ pub(crate) struct Style {
 }
 
 pub(crate) struct Ledger {
-    pub heading: Arc<Heading>,
+    pub title: Title,
     /// The result in order, if all of it is reported.
     pub result: BTreeMap<SortKey, isize>,
     /// Otherwise the result, if it must be compared with that of a dataflow that takes this one's place.
@@ -32,12 +32,17 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(heading: Arc<Heading>) -> Self {
-        Self { heading, result: BTreeMap::new(), kept: HashMap::default(), last: None }
+    pub(crate) fn new(title: Title) -> Self {
+        Self { title, result: BTreeMap::new(), kept: HashMap::default(), last: None }
     }
 
-    /// The report of a close, which may have no rows.
-    pub(crate) fn report(&mut self, time: Timestamp, changes: Vec<(Row, isize)>, style: &Style) -> Report {
+    /// The report of a close, if it has rows.
+    pub(crate) fn report(
+        &mut self,
+        time: Timestamp,
+        changes: Vec<(Row, isize)>,
+        style: &Style,
+    ) -> Option<Report> {
         let (rows, removed) = match style.emit {
             Emit::Whole => (self.whole(changes, style), None),
             Emit::Added => (self.differences(changes, [1], style).into_iter().flatten().collect(), None),
@@ -47,15 +52,13 @@ impl Ledger {
                 (added, Some(removed))
             }
         };
-        let heading = Arc::clone(&self.heading);
-        let mut report = Report { heading, time, ordinal: 0, windows: Vec::new(), rows, removed };
-        if !report.is_empty() {
-            report.ordinal =
-                self.last.filter(|(last, _)| *last == time).map_or(0, |(_, ordinal)| ordinal + 1);
-            report.windows = style.windows.iter().map(|window| bounds(window, time)).collect();
-            self.last = Some((time, report.ordinal));
+        if rows.is_empty() && removed.as_ref().is_none_or(Vec::is_empty) {
+            return None;
         }
-        report
+        let ordinal = self.last.filter(|(last, _)| *last == time).map_or(0, |(_, ordinal)| ordinal + 1);
+        self.last = Some((time, ordinal));
+        let windows = style.windows.iter().map(|window| bounds(window, time)).collect();
+        Some(Report { heading: self.title.heading(), time, ordinal, windows, rows, removed })
     }
 
     fn whole(&mut self, changes: Vec<(Row, isize)>, style: &Style) -> Vec<Row> {
@@ -90,7 +93,7 @@ impl Ledger {
         if self.kept.is_empty() {
             self.kept.shrink_to_fit();
         }
-        let width = self.heading.variables.len();
+        let width = self.title.variables().len();
         signs.map(|sign| {
             let mut sorted = Vec::new();
             // A row that has only moved in the order has been neither gained nor lost.

@@ -7,7 +7,7 @@ use tripletide_queries::{Query, Shape};
 
 use super::branch::{Kind, Member};
 use super::ledger::Ledger;
-use super::{Branch, BranchId, Cohort, MemberId};
+use super::{Branch, BranchId, Cohort, MemberId, Title};
 use crate::backgrounds::Backgrounds;
 use crate::{Error, Notice};
 
@@ -28,11 +28,15 @@ impl Cohort {
         self.homes.keys().copied()
     }
 
+    pub(crate) fn title(&self, member: MemberId) -> Option<&Title> {
+        Some(&self.home(member)?.1.members.get(&member)?.ledger.title)
+    }
+
     /// Says what is probably wrong with a member's query.
     pub(crate) fn warnings(&self, member: MemberId) -> impl Iterator<Item = Notice> {
         self.home(member).into_iter().flat_map(move |(_, branch)| {
             let (name, warnings) =
-                (&branch.members[&member].ledger.heading.query, &branch.blueprint.plan().warnings);
+                (branch.members[&member].ledger.title.name(), &branch.blueprint.plan().warnings);
             warnings.iter().map(move |warning| Notice::Warning(format!("in query {name}, {warning}")))
         })
     }
@@ -53,7 +57,8 @@ impl Cohort {
             Some(family) => family,
             None => self.add_branch(Branch::new(kind, &self.manner, backgrounds)?),
         };
-        self.add_member(home, id, Member { constants, ledger: Ledger::new(Arc::clone(query.heading())) });
+        let title = Title::new(query.heading(), self.branches[&home].kind.query.heading());
+        self.add_member(home, id, Member { constants, ledger: Ledger::new(title) });
         Ok(())
     }
 

@@ -11,6 +11,7 @@ mod membership;
 mod reporter;
 mod router;
 mod snapshot;
+mod title;
 mod witness;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub(crate) use self::flows::Work;
 use self::reporter::Reporter;
 pub(crate) use self::reporter::{Due, Turn};
 pub(crate) use self::snapshot::{MemberOutline, Snapshot};
+pub(crate) use self::title::Title;
 use self::witness::Witness;
 use crate::Error;
 use crate::backgrounds::{Backgrounds, Effect, Sight};

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tripletide_model::{Event, Form, Heading, Report, Timestamp};
+use tripletide_model::{Event, Form, Report, Timestamp};
 use tripletide_queries::{Catalog, Emit, Extent, Query, QueryParser};
 
 use super::evaluator::Command;
@@ -14,6 +14,7 @@ use super::store::queries::{Charter, QueryId, Record};
 use super::store::{Survives, log, streams};
 use super::{Hub, QuerySettings, Reports, check_name, read};
 use crate::backgrounds::Sight;
+use crate::cohort::Title;
 use crate::service::lock;
 use crate::watermark::START;
 use crate::{Error, Part, Term};
@@ -116,7 +117,7 @@ pub(super) struct Status {
     pub record: Record,
     pub is_removed: bool,
     /// Present if it has run since the hub was opened.
-    pub heading: Option<Arc<Heading>>,
+    pub title: Option<Title>,
     pub account: Account,
 }
 
@@ -207,7 +208,7 @@ impl Registered {
     }
 
     pub(super) fn describe(&self) -> QueryDescription {
-        let Status { record, heading, account, .. } = &*lock(&self.status);
+        let Status { record, title, account, .. } = &*lock(&self.status);
         let Figures { lag, events, time, rows, plan, notices } = account.total();
         QueryDescription {
             name: self.name.clone(),
@@ -215,7 +216,7 @@ impl Registered {
             owner: self.charter.owner.clone(),
             is_ephemeral: self.charter.is_ephemeral,
             settings: record.settings.clone(),
-            variables: heading.iter().flat_map(|heading| &heading.variables).cloned().collect(),
+            variables: title.iter().flat_map(Title::variables).cloned().collect(),
             streams: record.reads.streams.iter().cloned().collect(),
             output: self.charter.output.clone(),
             stopped: record.stopped.clone(),
@@ -226,10 +227,10 @@ impl Registered {
             events,
             time,
             rows,
-            plan: heading
+            plan: title
                 .as_ref()
                 .zip(plan)
-                .map(|(heading, plan)| format!("Query {}\n{plan}", heading.query).into())
+                .map(|(title, plan)| format!("Query {}\n{plan}", title.name()).into())
                 .unwrap_or_default(),
             notices: notices.into(),
         }

@@ -18,6 +18,7 @@ pub(super) struct Rules {
     /// The predicates of `owl:sameAs`'s single steps and of its pairs, if it has its meaning.
     pub same: Option<(Term, Term)>,
     pub contradiction: Term,
+    pub exchanges: bool,
     /// `None` if every fact is needed and kept.
     pub selection: Option<Selection>,
 }
@@ -68,6 +69,7 @@ impl Rules {
             steps: program.steps.clone(),
             same: program.same.clone().map(|steps| (steps, expand("owl:sameAs"))),
             contradiction: contradiction(),
+            exchanges: program.exchanges,
             selection,
         }
     }

@@ -44,6 +44,8 @@ pub(super) struct Queue {
     now: Vec<Offer>,
     current: Expiration,
     later: BTreeMap<Expiration, Vec<Offer>>,
+    /// The facts for each other worker.
+    pub sent: Vec<Vec<(Triple, Expiration)>>,
     given: usize,
     invented: usize,
     failure: Option<ReasoningError>,
@@ -60,6 +62,7 @@ impl Queue {
             now,
             current: Expiration::NEVER,
             later,
+            sent: Vec::new(),
             given: 0,
             invented: 0,
             failure: None,
@@ -80,6 +83,29 @@ impl Queue {
     /// Offers a fact just as it is.
     pub(super) fn restore(&mut self, fact: Triple) {
         self.push(Offer { fact, role: Some(Role::Plain), derivation: None }, Expiration::NEVER);
+    }
+
+    /// Offers a path that another worker has derived.
+    pub(super) fn receive(&mut self, fact: Triple, until: Expiration) {
+        self.push(Offer { fact, role: Some(Role::Closing), derivation: None }, until);
+    }
+
+    fn send(&mut self, fact: [&Term; 3], until: Expiration) {
+        let (Share { index, peers, .. }, mut workers) = (self.share, SmallVec::<[usize; 4]>::new());
+        for need in
+            self.rules.selection.iter().flat_map(|selection| selection.needed.matching(fact[1], fact[2]))
+        {
+            match need {
+                Need::Owner(position) => workers.push(Share::owner(fact[*position], peers)),
+                Need::All => workers.extend(0..peers),
+            }
+        }
+        workers.sort_unstable();
+        workers.dedup();
+        self.sent.resize_with(peers, Vec::new);
+        for worker in workers.into_iter().filter(|worker| *worker != index) {
+            self.sent[worker].push((fact.map(Term::clone), until));
+        }
     }
 
     /// Starts the allowance for computed values afresh, as for this many facts.
@@ -140,6 +166,9 @@ impl Queue {
         }
         // Above the first stratum, facts go when their premises do, not by an expiration of their own.
         let until = if search.facts.own.len() > 1 { Expiration::NEVER } else { support.until };
+        if !self.share.is_all() && self.rules.exchanges && rule.is_sent() {
+            self.send(fact, until);
+        }
         let is_surely_needed = self.share.is_all() && rule.head[1].constant().is_some();
         if (is_surely_needed || self.is_needed(fact))
             && !(self.rules.is_equality(fact[1]) && fact[0] == fact[2])

@@ -34,7 +34,7 @@ impl Share {
     pub const ALL: Self = Self { index: 0, peers: 1, is_spread: false };
 
     #[inline]
-    pub(super) fn is_all(self) -> bool {
+    pub(crate) fn is_all(self) -> bool {
         self.peers == 1
     }
 
@@ -66,12 +66,24 @@ pub struct Programs {
 impl Programs {
     /// Selects from `set` the rules that can derive a match of an observed pattern.
     pub fn new(set: Arc<RuleSet>, background: SharedGraph, observations: &[Observation]) -> Self {
+        Self::exchanging(set, background, observations, false)
+    }
+
+    /// The same, for workers that `may_exchange` paths.
+    pub(crate) fn exchanging(
+        set: Arc<RuleSet>,
+        background: SharedGraph,
+        observations: &[Observation],
+        may_exchange: bool,
+    ) -> Self {
+        // Negation and the allowance for computed values need all the premises in one place.
+        let exchanges = may_exchange && !set.may_fail();
         let observed: Vec<_> = observations.iter().map(|observation| observation.atom.clone()).collect();
         let graph = background.read();
-        let mut first = set.on_demand(observations, &graph).program_for(&observed, false, &graph);
+        let mut first = set.on_demand(observations, &graph).program_for(&observed, false, exchanges, &graph);
         let has_equal_names = first.same.as_ref().is_some_and(|same| graph.relation(same).is_some());
         if has_equal_names {
-            first = set.program_for(&observed, true, &graph);
+            first = set.program_for(&observed, true, exchanges, &graph);
         }
         drop(graph);
         let passed_on: Vec<_> = observed.iter().filter(|atom| first.derives(atom)).collect();
@@ -86,7 +98,7 @@ impl Programs {
     }
 
     fn last(&self) -> Program {
-        self.set.program_for(&self.observed, true, &self.background.read())
+        self.set.program_for(&self.observed, true, self.first.exchanges, &self.background.read())
     }
 
     /// The triples that the rules could ever need, as [`Program::wanted`] gives them.
@@ -192,19 +204,37 @@ impl Reasoner {
     ) -> Result<(), ReasoningError> {
         let known = self.contradictions.len();
         self.saturate(&mut changed)?;
-        if mem::take(&mut self.needs_equality) && mem::take(&mut self.lacks_equality) {
-            self.empty(&mut changed);
+        if self.start_over(&mut changed) {
             self.contradictions.truncate(known);
+            contents(self);
+            self.saturate(&mut changed)?;
+        }
+        Ok(())
+    }
+
+    /// If the rules of `owl:sameAs` have turned out to be needed, empties the window and takes them up.
+    pub(crate) fn start_over(&mut self, changed: &mut impl FnMut(FactChange<'_>)) -> bool {
+        let starts_over = mem::take(&mut self.needs_equality) && mem::take(&mut self.lacks_equality);
+        if starts_over {
+            self.empty(changed);
             if let Some(rules) = &self.programs.with_equality {
                 let everything: Vec<_> = self.programs.observed.iter().collect();
                 self.queue.rules = Arc::clone(
                     rules.get_or_init(|| Arc::new(Rules::new(&self.programs.last(), &everything))),
                 );
             }
-            contents(self);
-            self.saturate(&mut changed)?;
         }
-        Ok(())
+        starts_over
+    }
+
+    /// Takes in paths from other workers.
+    pub(crate) fn receive(&mut self, facts: Vec<(Triple, Expiration)>) {
+        facts.into_iter().for_each(|(fact, until)| self.queue.receive(fact, until));
+    }
+
+    /// The paths for each worker since the last call.
+    pub(crate) fn take_sent(&mut self) -> Vec<Vec<(Triple, Expiration)>> {
+        mem::take(&mut self.queue.sent)
     }
 
     /// The observed facts that follow from some triples, in a window that is empty before and after.
@@ -248,7 +278,11 @@ impl Reasoner {
         self.journal.clear();
     }
 
-    fn saturate(&mut self, changed: &mut impl FnMut(FactChange<'_>)) -> Result<(), ReasoningError> {
+    /// Draws the consequences that follow without starting over.
+    pub(crate) fn saturate(
+        &mut self,
+        changed: &mut impl FnMut(FactChange<'_>),
+    ) -> Result<(), ReasoningError> {
         let (rules, share) = (Arc::clone(&self.queue.rules), self.queue.share);
         let background = self.programs.background.read();
         let (background, keeps_journal) = (Some(&*background), self.queue.keeps_journal);
@@ -306,7 +340,11 @@ impl Reasoner {
 /// Passes a change on if it is legal RDF and this worker's to pass on.
 #[inline]
 fn announce(rules: &Rules, share: Share, change: FactChange<'_>, changed: &mut impl FnMut(FactChange<'_>)) {
-    let owner = || change.fact[if rules.steps.contains_key(change.fact[1]) { 2 } else { 0 }];
+    let is_by_object = |predicate| {
+        rules.steps.contains_key(predicate)
+            && (!rules.exchanges || rules.same.as_ref().is_some_and(|(_, pairs)| pairs == predicate))
+    };
+    let owner = || change.fact[if is_by_object(change.fact[1]) { 2 } else { 0 }];
     if is_legal(change.fact) && (share.is_all() || share.owns(owner())) {
         changed(change);
     }

@@ -16,9 +16,10 @@ mod templates;
 mod user;
 
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
+use tripletide_model::vocabulary::expand;
 use tripletide_model::{Term, Triple};
 
 pub use self::demand::Observation;
@@ -200,6 +201,12 @@ impl Rule {
     /// The atoms of its body and of its negations.
     pub fn atoms(&self) -> impl Iterator<Item = &Atom> {
         self.body.atoms.iter().chain(self.negations.iter().flat_map(|negation| &negation.atoms))
+    }
+
+    /// Whether workers that exchange paths send what it derives. Those of `owl:sameAs` are known to all.
+    pub fn is_sent(&self) -> bool {
+        static SAME_AS: LazyLock<Term> = LazyLock::new(|| expand("owl:sameAs"));
+        self.role == Role::Closing && self.head[1].constant() != Some(&SAME_AS)
     }
 
     /// The same rule with some variables replaced.

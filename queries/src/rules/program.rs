@@ -1,8 +1,9 @@
 //! Keeps the rules that a query can observe, and works out which worker needs which facts.
 //!
-//! Workers never exchange derived facts. Each sees every event and derives the facts that it owns,
-//! by their subject or object, and whatever those depend on. A premise that shares no owner with its
-//! conclusion is needed by all, and so is derived by all.
+//! Each worker sees every event, and derives the facts that it owns, by their subject or object, and
+//! whatever those depend on. A premise that shares no owner with its conclusion is needed by all, and so
+//! is derived by all. For a transitive property that would be every step, so there the workers can
+//! instead exchange paths: each is derived by the owner of the term at which it is joined.
 
 use std::sync::Arc;
 
@@ -35,6 +36,8 @@ pub struct Program {
     pub same: Option<Term>,
     /// The facts that matter, and to whom; `None` if all do, to everyone.
     pub needs: Option<Vec<(Atom, Need)>>,
+    /// Whether what some rules derive must be [sent](Rule::is_sent) to the workers that need it.
+    pub exchanges: bool,
 }
 
 /// A kind of fact that is needed.
@@ -78,7 +81,13 @@ impl RuleSet {
 
     /// The rules that can derive a match of an `observed` pattern or a contradiction. Those that
     /// need two names to be the same are left out unless `with_equality` is set.
-    pub fn program_for(&self, observed: &[Atom], with_equality: bool, background: &Graph) -> Program {
+    pub fn program_for(
+        &self,
+        observed: &[Atom],
+        with_equality: bool,
+        exchanges: bool,
+        background: &Graph,
+    ) -> Program {
         let usable =
             self.rules.iter().enumerate().filter(|(_, rule)| with_equality || !rule.role.needs_equality());
         let producers: PatternIndex<usize> =
@@ -88,8 +97,11 @@ impl RuleSet {
         let properties: HashMap<_, _> = self.steps.iter().map(|(property, step)| (step, property)).collect();
 
         let contradictions = [ANY, Slot::Constant(contradiction()), ANY];
-        let mut pending: Vec<_> =
-            observed.iter().chain([&contradictions]).flat_map(|atom| self.goals_of_observer(atom)).collect();
+        let mut pending: Vec<_> = observed
+            .iter()
+            .chain([&contradictions])
+            .flat_map(|atom| self.goals_of_observer(atom, exchanges))
+            .collect();
         pending.extend(
             self.same().map(|same| Goal::new(&[ANY, Slot::Constant(same), ANY], Need::All, Role::Plain)),
         );
@@ -122,24 +134,28 @@ impl RuleSet {
                     .entry((number, predicate.clone()))
                     .or_insert_with(|| self.instances(rule, predicate, background));
                 pending.extend(
-                    instances.iter().flat_map(|rule| rule.atoms().map(|atom| premise(rule, atom, goal.need))),
+                    instances
+                        .iter()
+                        .flat_map(|rule| rule.atoms().map(|atom| premise(rule, atom, goal.need, exchanges))),
                 );
             }
         }
         let needs: HashSet<_> = goals.into_iter().map(|goal| (goal.atom(), goal.need)).collect();
-        self.assemble(chosen.into_values().flatten().collect(), Some(needs.into_iter().collect()))
+        let program =
+            self.assemble(chosen.into_values().flatten().collect(), Some(needs.into_iter().collect()));
+        Program { exchanges: exchanges && program.rules().any(Rule::is_sent), ..program }
     }
 
     /// A fact is passed on by the owner of its subject; a path of a transitive property, which
-    /// grows from its end, by the owner of its object.
-    fn goals_of_observer(&self, atom: &Atom) -> Vec<Goal> {
+    /// grows from its end, by the owner of its object, unless paths are exchanged.
+    fn goals_of_observer(&self, atom: &Atom, exchanges: bool) -> Vec<Goal> {
         let mut goals = vec![Goal::new(atom, Need::Owner(0), Role::Plain)];
         let paths =
             self.steps.keys().filter(|property| atom[1].constant().is_none_or(|only| only == *property));
         let paths: Vec<_> = paths
             .map(|property| Goal {
                 predicate: Some(property.clone()),
-                need: Need::Owner(2),
+                need: Need::Owner(if exchanges && *property != expand("owl:sameAs") { 0 } else { 2 }),
                 ..goals[0].clone()
             })
             .collect();
@@ -186,13 +202,19 @@ impl RuleSet {
         for stratum in &mut strata[1..] {
             stratum.extend(replacements.iter().cloned());
         }
-        Program { strata, steps: self.steps.clone(), same: self.same(), needs }
+        Program { strata, steps: self.steps.clone(), same: self.same(), needs, exchanges: false }
     }
 }
 
-/// A premise is needed by the owner of whichever of its terms the conclusion is owned by.
-fn premise(rule: &Rule, atom: &Atom, conclusion: Need) -> Goal {
+/// A premise is needed by the owner of whichever of its terms the conclusion is owned by, or else that
+/// the premises share if the conclusion is sent.
+fn premise(rule: &Rule, atom: &Atom, conclusion: Need, exchanges: bool) -> Goal {
+    let is_joint = |slot: &&Slot| slot.variable().is_some() && rule.atoms().all(|atom| atom.contains(slot));
     let shared = match conclusion {
+        _ if exchanges && rule.is_sent() => {
+            let joint = rule.atoms().next().and_then(|first| first.iter().rfind(is_joint));
+            atom.iter().position(|slot| Some(slot) == joint)
+        }
         Need::Owner(owned) if rule.head[owned].variable().is_some() => {
             atom.iter().position(|slot| *slot == rule.head[owned])
         }

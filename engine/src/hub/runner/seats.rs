@@ -88,7 +88,6 @@ impl Runner {
         let admitted = self.cohort.admit(id.0, query, seat.quarters, backgrounds);
         let mut status = lock(&seat.registered.status);
         status.account.note(backgrounds.take_notices().into_iter().chain(self.cohort.warnings(id.0)));
-        status.heading = Some(Arc::clone(query.heading()));
         drop(status);
         admitted?;
         if self.seats.is_empty() {
@@ -117,7 +116,9 @@ impl Runner {
             Arc::new(Mutex::new(Figures { plan: Some(branch.explain(false).into()), ..Figures::default() }))
         };
         let gauges = [&self.gauge, self.gauges.entry(id).or_insert_with(new)].map(Arc::clone);
-        lock(&seat.registered.status).account.move_to(gauges);
+        let mut status = lock(&seat.registered.status);
+        status.title = self.cohort.title(member).cloned();
+        status.account.move_to(gauges);
     }
 
     /// Brings a new cohort to a checkpoint, with those of its queries that are `wanted`.
@@ -132,7 +133,6 @@ impl Runner {
         snapshot.events.iter().for_each(|event| self.cost.count(event));
         let query_of = |member| {
             let (seat, query) = wanted(QueryId(member))?;
-            lock(&seat.registered.status).heading = Some(Arc::clone(query.heading()));
             let quarters = seat.quarters;
             self.seats.insert(QueryId(member), Seat { seq: *seqs.get(&member)?, ..seat });
             Some((query, quarters))
