@@ -1,7 +1,9 @@
 //! Times Tripletide against its baselines, and prints the tables of `docs/performance.md`.
 
 mod closure;
+mod consume;
 mod expiration;
+mod formats;
 mod library;
 mod parse;
 mod reevaluate;
@@ -39,6 +41,14 @@ enum Command {
         #[arg(long, default_value_t = 400_000)]
         events: u64,
     },
+    /// The same events as N-Quads, CSV, JSON Lines and Jelly
+    Formats {
+        /// Events in the stream
+        #[arg(long, default_value_t = 1_000_000)]
+        events: u64,
+    },
+    /// Reads a broker's backlog with its client crate alone, for .ci/brokers.py
+    Consume(consume::Settings),
     /// The server, on loopback
     Server {
         aspect: server::Aspect,
@@ -81,6 +91,8 @@ fn main() -> Result<()> {
         Command::Operators(settings) => streams::operators(&settings),
         Command::Pruning(settings) => streams::pruning(&settings),
         Command::Library { events } => library::run(events),
+        Command::Formats { events } => formats::run(events),
+        Command::Consume(settings) => consume::run(&settings),
         Command::Server { aspect, events, only } => server::run(aspect, events, &only),
         Command::Scale { aspect, count } => scale::run(aspect, count),
         Command::Space => space::run(),

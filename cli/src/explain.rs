@@ -23,9 +23,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let mut job = arguments.streams.job(&arguments.queries)?;
+    let mut job = arguments.streams.job(&arguments.queries, &arguments.knowledge.reading)?;
     job.options.workers = arguments.workers.count();
-    let knowledge = arguments.knowledge.load(&job.queries)?;
+    let knowledge = arguments.streams.knowledge(&arguments.knowledge, &job)?;
     let mut console = Console::with_progress(job.streams.iter().map(|(_, input)| input));
     let explanation = job.into_replay(knowledge).explain(|output| {
         if let Output::Notice(notice) = output {
@@ -34,5 +34,6 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         Ok(())
     })?;
     drop(console);
+    arguments.knowledge.reading.finish()?;
     Ok(io::stdout().write_all(explanation.as_bytes())?)
 }

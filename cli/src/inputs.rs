@@ -7,20 +7,29 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use tripletide::{
     Entailment, Extent, Form, Input, Knowledge, LONGEST_QUERY, MOST_WORKERS, OutputFormat, Query,
-    QueryParser, RdfFormat, Replay, ReplayOptions, Span,
+    QueryParser, Replay, ReplayOptions, Span, subtree_prefix,
 };
 
 use crate::console::say;
 use crate::failure::Failure;
+use crate::reading::{Data, ReadingFlags};
+
+pub(crate) const FORMATS: &str = "nq|trig|ttl|nt|jsonld|rdf|n3|jelly|csv|json|jsonl";
 
 /// The name of a stream that neither its flag nor any query names.
 const UNNAMED_STREAM: &str = "urn:tripletide:stream";
 
 /// `[IRI=]FILE`
 #[derive(Clone)]
-struct NamedFile {
-    name: Option<String>,
-    path: PathBuf,
+pub(crate) struct NamedFile {
+    pub name: Option<String>,
+    pub path: PathBuf,
+}
+
+impl NamedFile {
+    fn data(&self, is_main: bool) -> Data<'_> {
+        Data { path: &self.path, name: self.name.as_deref(), is_main }
+    }
 }
 
 impl From<&str> for NamedFile {
@@ -69,6 +78,8 @@ pub(crate) struct KnowledgeFlags {
     /// The standard rules to reason with [default: owl-rl with an ontology, else none]
     #[arg(long, value_name = "none|rdfs|owl-rl")]
     entailment: Option<Entailment>,
+    #[command(flatten)]
+    pub reading: ReadingFlags,
 }
 
 impl KnowledgeFlags {
@@ -77,8 +88,15 @@ impl KnowledgeFlags {
         self.data.iter().map(|data| &data.path).chain(&self.ontology).map(PathBuf::as_path)
     }
 
-    /// A graph's name is read as each of the queries would read it.
+    /// Loads it for a command that has no streams.
     pub(crate) fn load(&self, queries: &[Query]) -> Result<Knowledge, Failure> {
+        let knowledge = self.load_beside(&[], queries)?;
+        self.reading.finish().map(|()| knowledge)
+    }
+
+    /// A graph's name is read as each of the queries would read it.
+    fn load_beside(&self, streams: &[NamedFile], queries: &[Query]) -> Result<Knowledge, Failure> {
+        self.reading.check(self.data.iter().chain(streams).map(|file| file.data(false)))?;
         let mut knowledge = Knowledge::new();
         self.entailment.into_iter().for_each(|entailment| knowledge.set_entailment(entailment));
         for path in &self.rules {
@@ -90,14 +108,14 @@ impl KnowledgeFlags {
             knowledge.add_rules(rules);
         }
         for path in &self.ontology {
-            knowledge.load_ontology(open(path)?)?;
+            knowledge.load_ontology(self.reading.open(&Data { path, name: None, is_main: false })?)?;
         }
-        for NamedFile { name, path } in &self.data {
+        for file @ NamedFile { name, .. } in &self.data {
             let mut graphs: BTreeSet<_> =
                 queries.iter().map(|query| name.as_ref().map(|name| query.resolve(name))).collect();
             graphs.extend(queries.is_empty().then(|| name.clone()));
             for graph in graphs {
-                knowledge.load_data(open(path)?, graph.as_deref())?;
+                knowledge.load_data(self.reading.open(&file.data(streams.is_empty()))?, graph.as_deref())?;
             }
         }
         Ok(knowledge)
@@ -126,9 +144,9 @@ pub(crate) struct StreamFlags {
     /// A recorded stream, or - for standard input; may repeat. IRI= can be left out if the queries read one stream
     #[arg(long = "stream", value_name = "[IRI=]FILE|-")]
     streams: Vec<NamedFile>,
-    /// The streams' syntax, where neither an extension nor their start shows it
-    #[arg(long, value_name = "nq|trig|ttl|nt|jsonld|rdf|n3", value_parser = syntax)]
-    stream_format: Option<RdfFormat>,
+    /// The streams' format, where neither an extension nor their start shows it
+    #[arg(long, value_name = FORMATS)]
+    stream_format: Option<tripletide::Format>,
     /// The window for plain SPARQL, which otherwise is matched against each event alone
     #[arg(long, value_name = "'RANGE PT1M STEP PT5S'")]
     pub window: Option<Extent>,
@@ -146,10 +164,6 @@ pub(crate) struct StreamFlags {
     drain: bool,
 }
 
-pub(crate) fn syntax(name: &str) -> Result<RdfFormat, &'static str> {
-    RdfFormat::from_extension(name).ok_or("expected nq, trig, ttl, nt, jsonld, rdf or n3")
-}
-
 /// Queries and streams, matched up.
 pub(crate) struct Job {
     pub queries: Vec<Query>,
@@ -162,11 +176,19 @@ impl StreamFlags {
         self.streams.iter().map(|stream| stream.path.as_path())
     }
 
-    pub(crate) fn job(&self, paths: &[PathBuf]) -> Result<Job, Failure> {
-        self.job_of(paths.iter().map(|path| read_text(path)).collect::<Result<_, _>>()?)
+    pub(crate) fn knowledge(&self, flags: &KnowledgeFlags, job: &Job) -> Result<Knowledge, Failure> {
+        flags.load_beside(&self.streams, &job.queries)
     }
 
-    pub(crate) fn job_of(&self, texts: Vec<(QueryParser, String)>) -> Result<Job, Failure> {
+    pub(crate) fn job(&self, paths: &[PathBuf], reading: &ReadingFlags) -> Result<Job, Failure> {
+        self.job_of(paths.iter().map(|path| read_text(path)).collect::<Result<_, _>>()?, reading)
+    }
+
+    pub(crate) fn job_of(
+        &self,
+        texts: Vec<(QueryParser, String)>,
+        reading: &ReadingFlags,
+    ) -> Result<Job, Failure> {
         let mut queries = texts.iter().map(|(parser, text)| parser.parse(text)).collect::<Vec<_>>();
         // Plain SPARQL may be valid only on a stream, as when it asks for times.
         for (query, (parser, text)) in
@@ -198,11 +220,20 @@ impl StreamFlags {
             };
         }
 
-        let inputs = self
-            .streams
-            .iter()
-            .map(|stream| Ok(self.stream_format.into_iter().fold(open(&stream.path)?, Input::with_format)));
-        let inputs = inputs.collect::<Result<Vec<_>, Failure>>()?;
+        let mut streams = Vec::new();
+        for (name, file) in names.iter().zip(&self.streams) {
+            let readers = readers_of(name, &queries);
+            if readers.len() > 1 && !file.path.is_file() {
+                return Err(Failure::Usage(format!(
+                    "stream <{name}> is read under several names, and so must be a file"
+                )));
+            }
+            for name in readers {
+                let input = reading.open(&file.data(true))?;
+                streams
+                    .push((name.to_owned(), self.stream_format.into_iter().fold(input, Input::with_format)));
+            }
+        }
         let resolve = |name: &String| {
             queries.first().map_or_else(|| name.trim_matches(['<', '>']).into(), |query| query.resolve(name))
         };
@@ -215,7 +246,7 @@ impl StreamFlags {
             drain: self.drain,
             ..ReplayOptions::default()
         };
-        Ok(Job { queries, streams: names.into_iter().zip(inputs).collect(), options })
+        Ok(Job { queries, streams, options })
     }
 
     /// For each `--stream`, the name that the queries know it by.
@@ -253,6 +284,19 @@ impl StreamFlags {
     }
 }
 
+/// The names under which some queries read a stream: its own, and those of subtrees.
+fn readers_of<'a>(stream: &'a str, queries: &'a [Query]) -> BTreeSet<&'a str> {
+    let holds = |query: &Query, name: &str| {
+        subtree_prefix(name).is_some_and(|prefix| query.resolve(stream).starts_with(&query.resolve(prefix)))
+    };
+    let read =
+        queries.iter().flat_map(|query| query.windows().iter().map(move |window| (query, &*window.stream)));
+    let mut names: BTreeSet<_> =
+        read.filter(|(query, name)| *name == stream || holds(query, name)).map(|(_, name)| name).collect();
+    names.extend(names.is_empty().then_some(stream));
+    names
+}
+
 impl Job {
     pub(crate) fn into_replay(self, knowledge: Knowledge) -> Replay {
         let replay =
@@ -269,6 +313,7 @@ enum Format {
     Tsv,
     Trig,
     Nquads,
+    Jelly,
 }
 
 #[derive(Args)]
@@ -287,6 +332,7 @@ impl FormatFlags {
             Some(Format::Tsv) => OutputFormat::Tsv,
             Some(Format::Trig) => OutputFormat::Trig,
             Some(Format::Nquads) => OutputFormat::NQuads,
+            Some(Format::Jelly) => OutputFormat::Jelly,
             None if io::stdout().is_terminal() => OutputFormat::Table,
             None if queries.iter().all(|query| query.heading().form == Form::Graph) => OutputFormat::Trig,
             None => OutputFormat::Jsonl,

@@ -10,6 +10,7 @@ mod failure;
 mod inputs;
 mod publish;
 mod query;
+mod reading;
 mod record;
 mod run;
 mod serve;

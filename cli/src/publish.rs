@@ -9,14 +9,15 @@ use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use serde_json::json;
-use tripletide::hub::Receipt;
-use tripletide::{Event, EventReader, RdfFormat, ReadOptions, Span, Term, Timestamp};
+use tripletide::hub::{Receipt, StreamSettings};
+use tripletide::{Event, EventReader, Format, QueryParser, RdfFormat, ReadOptions, Span, Term, Timestamp};
 use tripletide_datasets::{GENERATED_AT_TIME, UNSTAMPED, write_events, write_quads};
 
 use crate::client::{Client, ServerFlags};
 use crate::console::{counted, say};
 use crate::failure::Failure;
-use crate::inputs::{open, syntax};
+use crate::inputs::FORMATS;
+use crate::reading::{Data, ReadingFlags};
 
 const TRIPLES_TO_A_REQUEST: usize = 10_000;
 
@@ -27,9 +28,9 @@ pub(crate) struct Arguments {
     /// Files of events, or - for standard input. Triples without any time or graph are one event
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
-    /// The files' syntax, where neither an extension nor their start shows it
-    #[arg(long, value_name = "nq|trig|ttl|nt|jsonld|rdf|n3", value_parser = syntax)]
-    stream_format: Option<RdfFormat>,
+    /// The files' format, where neither an extension nor their start shows it
+    #[arg(long, value_name = FORMATS)]
+    stream_format: Option<Format>,
     /// The property that gives an event its time [default: the stream's, or else prov:generatedAtTime]
     #[arg(long, value_name = "IRI")]
     time_property: Option<String>,
@@ -41,6 +42,8 @@ pub(crate) struct Arguments {
     advance: Option<Span>,
     #[command(flatten)]
     server: ServerFlags,
+    #[command(flatten)]
+    reading: ReadingFlags,
 }
 
 #[derive(clap::Args)]
@@ -71,15 +74,19 @@ struct Part {
 }
 
 pub(crate) fn replay(ReplayArguments { publish, speed, now }: ReplayArguments) -> Result<(), Failure> {
-    let Arguments { stream, files, stream_format, time_property, sort, advance, server } = publish;
+    let Arguments { stream, files, stream_format, time_property, sort, advance, server, reading } = publish;
+    reading.check(files.iter().map(|path| Data { path, name: Some(&stream), is_main: true }))?;
     let (client, start) = (server.client()?, Instant::now());
     let described =
         client.json::<serde_json::Value>(|| client.get(&["streams", &stream])).unwrap_or_default();
-    let time_property =
-        time_property.or_else(|| described["settings"]["time_property"].as_str().map(String::from));
+    let settings: StreamSettings = serde_json::from_value(described["settings"].clone()).unwrap_or_default();
+    let records = settings.record_options(&QueryParser::new())?;
+    let time_property = time_property.or(settings.time_property);
     let options = ReadOptions { time_property, sort, ..ReadOptions::default() };
     let read = |path: &Path| {
-        let input = stream_format.into_iter().fold(open(path)?, tripletide::Input::with_format);
+        let input =
+            reading.open(&Data { path, name: Some(&stream), is_main: true })?.with_records(records.clone());
+        let input = stream_format.into_iter().fold(input, tripletide::Input::with_format);
         Ok(EventReader::new(input.with_base_iri(tripletide::hub::BASE_IRI), &options).with_unstamped_events())
     };
     let lead = if now && speed > 1.0 { lead(&files, read, speed)? } else { Span::ZERO };
@@ -112,7 +119,7 @@ pub(crate) fn replay(ReplayArguments { publish, speed, now }: ReplayArguments) -
         client.send(|| client.request(Method::POST, &["streams", &stream, "watermark"]).json(&watermark))?;
     }
     say(&summary);
-    Ok(())
+    reading.finish()
 }
 
 /// How far the recorded times will get ahead of the clock.

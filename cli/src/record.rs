@@ -1,23 +1,27 @@
 //! `tripletide record`
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use tripletide::{Format, JellyWriter};
 
 use crate::client::ServerFlags;
 use crate::console::{counted, say};
 use crate::failure::Failure;
+use crate::reading::create_new;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The stream: an IRI or a word
     stream: String,
-    /// A new file for the N-Quads [default: standard output]
+    /// A new file for the events [default: standard output]
     file: Option<PathBuf>,
+    /// How they are written [default: jelly for a file named so, else nquads]
+    #[arg(long, ignore_case = true)]
+    format: Option<Recording>,
     /// Only events of this time and later
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
@@ -32,6 +36,12 @@ pub(crate) struct Arguments {
     follow: bool,
     #[command(flatten)]
     server: ServerFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Recording {
+    Nquads,
+    Jelly,
 }
 
 #[derive(Deserialize)]
@@ -58,15 +68,15 @@ impl Recorded {
 }
 
 pub(crate) fn run(
-    Arguments { stream, file, from, to, after, follow, server }: Arguments,
+    Arguments { stream, file, format, from, to, after, follow, server }: Arguments,
 ) -> Result<(), Failure> {
     let client = server.client()?;
     client.send(|| client.get(&["streams", &stream]))?;
+    let named = file.as_ref().and_then(|path| Format::from_extension(path.extension()?.to_str()?));
+    let is_jelly = format.map_or(named == Some(Format::Jelly), |format| format == Recording::Jelly);
+    let mut jelly = is_jelly.then(JellyWriter::default);
     let output: Box<dyn Write> = match file.filter(|path| path.as_os_str() != "-") {
-        Some(path) => Box::new(
-            File::create_new(&path)
-                .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?,
-        ),
+        Some(path) => Box::new(create_new(&path)?),
         None => Box::new(io::stdout().lock()),
     };
     let (mut output, hasher, mut seen) =
@@ -77,9 +87,15 @@ pub(crate) fn run(
         let event: Recorded = serde_json::from_str(line).map_err(io::Error::from)?;
         let is_new = seen.insert(hasher.hash_one(&event.name));
         (events, renamed) = (events + 1, renamed + u64::from(!is_new));
-        output.write_all(if is_new { event.nquads } else { event.renamed() }.as_bytes())?;
+        let nquads = if is_new { event.nquads } else { event.renamed() };
+        match &mut jelly {
+            Some(jelly) => jelly.write_nquads(&mut output, &nquads)?,
+            None => output.write_all(nquads.as_bytes())?,
+        }
         Ok(if has_more { Ok(()) } else { output.flush() }?)
     })?;
+    jelly.iter_mut().try_for_each(|jelly| jelly.flush(&mut output))?;
+    output.flush()?;
     let note = if renamed > 0 {
         format!("; {renamed} had an earlier one's name, and got their offset added to it")
     } else {

@@ -43,11 +43,11 @@ pub(crate) fn speed(text: &str) -> Result<f64, &'static str> {
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let start = Instant::now();
     let Role::Lead(cluster) = arguments.cluster.take_role(arguments.streams.paths())? else { return Ok(()) };
-    let mut job = arguments.streams.job(&arguments.queries)?;
+    let mut job = arguments.streams.job(&arguments.queries, &arguments.knowledge.reading)?;
     (job.options.workers, job.options.speed) = (arguments.workers.count(), arguments.speed);
     job.options.cluster = cluster;
     let format = arguments.format.for_queries(&job.queries)?;
-    let knowledge = arguments.knowledge.load(&job.queries)?;
+    let knowledge = arguments.streams.knowledge(&arguments.knowledge, &job)?;
 
     let headings = job.queries.iter().map(|query| query.heading().clone()).collect();
     let mut writer =
@@ -64,6 +64,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     })?;
     drop(console);
     writer.finish()?;
+    arguments.knowledge.reading.finish()?;
 
     let seconds = start.elapsed().as_secs_f64();
     let (events, reports) = (counted(summary.events, "event"), counted(summary.reports, "report"));

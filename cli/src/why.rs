@@ -60,7 +60,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         }
         None => (QueryParser::new(), "ASK {}".into()),
     };
-    let job = arguments.streams.job_of(vec![text])?;
+    let job = arguments.streams.job_of(vec![text], &arguments.knowledge.reading)?;
     let mut declared = prefixes_of(arguments.streams.paths().chain(arguments.knowledge.paths()));
     declared.extend(job.queries[0].heading().prefixes.clone());
 
@@ -74,8 +74,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         parsed.only_pattern().ok_or_else(|| Failure::Usage(format!("`{fact}` is not one triple")))?;
     let question = if arguments.contradictions { Question::Contradictions } else { Question::Facts(pattern) };
 
-    let knowledge = arguments.knowledge.load(&job.queries)?;
+    let knowledge = arguments.streams.knowledge(&arguments.knowledge, &job)?;
     let proofs = job.into_replay(knowledge).why(&question, arguments.at)?;
+    arguments.knowledge.reading.finish()?;
     let when = arguments
         .at
         .map(|time| format!(" at {time}"))

@@ -4,15 +4,18 @@
 //! runs of statements about one event, to events in order of time ([`EventReader`]).
 
 mod error;
+mod jelly;
 mod read;
 pub mod workloads;
 mod write;
 
 pub use error::DataError;
+pub use jelly::JellyWriter;
 pub use oxrdfio::{JsonLdProfileSet, RdfFormat};
 pub use read::{
-    Batch, EventReader, Input, Message, REORDER_BUFFER, ReadOptions, UNSTAMPED, help_to_parse, is_identified,
-    read_frame, read_quads, write_frame,
+    Batch, DateOrder, DecimalMark, EventReader, FIELD_NAMESPACE, Format, Input, JELLY, Message,
+    REORDER_BUFFER, ReadOptions, RecordOptions, Rejected, Shaper, Shaping, Template, TimeUnit, UNSTAMPED,
+    help_to_parse, is_identified, read_frame, read_quads, write_frame,
 };
 pub use tripletide_model::vocabulary::GENERATED_AT_TIME;
 pub use write::{OutputFormat, ReportWriter, json, write_events, write_quads, write_xml};

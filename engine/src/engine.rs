@@ -13,6 +13,7 @@ use crate::mailbox::{Mailbox, Outbox};
 use crate::notice::show;
 use crate::sequencer::Sequencer;
 use crate::service::{Command, LONGEST_BACKLOG, Noticeboard, lock, serve};
+use crate::subtree::{subtree_prefix, subtrees_of};
 use crate::watermark::Watermark;
 use crate::workers::{Workers, spawn};
 use crate::{Change, Error, Knowledge, Notice, Subscription};
@@ -101,15 +102,27 @@ impl Engine {
     pub fn register(&self, query: &Query) -> Result<Subscription, Error> {
         let mailbox = Arc::<Mailbox>::default();
         let outbox = Outbox(Arc::clone(&mailbox));
+        for window in query.windows().iter().filter(|window| subtree_prefix(&window.stream).is_some()) {
+            lock(&self.watermarks)
+                .entry(window.stream.as_str().into())
+                .or_insert(Watermark::new(self.lateness.into()));
+        }
         let id = self.ask(|reply| Command::Register(query.clone(), outbox, reply))?;
         Ok(Subscription { id, mailbox, commands: self.commands.clone() })
     }
 
     /// Adds events to a stream: all of them or, after an error, none. Waits if the engine is behind.
     pub fn push(&self, stream: &str, events: impl IntoIterator<Item = Event>) -> Result<Pushed, Error> {
-        let mut events: Vec<_> = events.into_iter().map(|event| (event, Timestamp::MIN)).collect();
+        let events: Vec<_> = events.into_iter().map(|event| (event, Timestamp::MIN)).collect();
         events.iter().try_for_each(|(event, _)| check_event(event))?;
         self.check_backlogs()?;
+        let mut subtrees: Vec<_> = subtrees_of(stream).collect();
+        subtrees.retain(|subtree| lock(&self.watermarks).contains_key(&**subtree));
+        subtrees.iter().try_for_each(|subtree| self.push_checked(subtree, events.clone()).map(drop))?;
+        self.push_checked(stream, events)
+    }
+
+    fn push_checked(&self, stream: &str, mut events: Vec<(Event, Timestamp)>) -> Result<Pushed, Error> {
         let mut pushed = Pushed { accepted: events.len(), late: 0 };
         self.with_watermark(stream, |stream, watermark| {
             for (event, after) in &mut events {

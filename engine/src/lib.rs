@@ -16,6 +16,7 @@ mod error;
 pub mod hub;
 mod knowledge;
 mod mailbox;
+mod mapping;
 mod measure;
 mod names;
 mod network;
@@ -25,6 +26,7 @@ mod replay;
 mod sequencer;
 mod service;
 mod subscription;
+mod subtree;
 mod watermark;
 mod workers;
 
@@ -34,6 +36,7 @@ pub use error::Error;
 #[doc(inline)]
 pub use hub::space;
 pub use knowledge::{Change, Knowledge, Part};
+pub use mapping::parse_mapping;
 pub use measure::Measurement;
 pub use names::Names;
 pub use network::check_network;
@@ -42,8 +45,11 @@ pub use oxrdf;
 pub use proof::{Basis, Expiry, Proof, Question, Step};
 pub use replay::{Output, Replay, ReplayOptions, Summary};
 pub use subscription::Subscription;
+pub use subtree::subtree_prefix;
 pub use tripletide_datasets::{
-    DataError, EventReader, Input, OutputFormat, RdfFormat, ReadOptions, ReportWriter, workloads,
+    DataError, DateOrder, DecimalMark, EventReader, FIELD_NAMESPACE, Format, Input, JellyWriter,
+    OutputFormat, RdfFormat, ReadOptions, RecordOptions, Rejected, ReportWriter, Shaping, TimeUnit,
+    workloads,
 };
 pub use tripletide_model::{
     Event, Form, Heading, Numeric, Report, Row, Span, Term, TimeError, Timestamp, Triple, WindowBounds,

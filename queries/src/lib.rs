@@ -6,6 +6,7 @@
 mod error;
 mod functions;
 mod lower;
+pub mod mapping;
 pub mod plan;
 mod query;
 pub mod rules;

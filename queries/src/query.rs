@@ -13,6 +13,7 @@ use tripletide_model::{Heading, Span, Term};
 use crate::error::{Problem, QueryError, Source};
 use crate::functions::Functions;
 use crate::lower::{self, Catalog};
+use crate::mapping::{self, MappingPlan};
 use crate::plan::{Operator, Plan};
 use crate::rules::{self, Rule};
 use crate::syntax::{self, Declarations, Dialect, Kind, LONGEST_QUERY, Prologue, Rewritten, Token};
@@ -122,6 +123,21 @@ impl QueryParser {
     pub fn parse_rules(&self, text: &str) -> Result<Vec<Rule>, QueryError> {
         let (source, prologue) = self.open(text)?;
         rules::parse(&source, prologue, &self.functions).map_err(|problem| problem.within(&source))
+    }
+
+    /// Reads a `CONSTRUCT` query whose variables are the fields of a record.
+    #[doc(hidden)]
+    pub fn parse_mapping(&self, text: &str) -> Result<MappingPlan, QueryError> {
+        let (source, prologue) = self.open(text)?;
+        mapping::plan(&self.read(&source, prologue).map_err(|problem| problem.within(&source))?)
+    }
+
+    /// An error at some line of a text that this parser was to read.
+    #[doc(hidden)]
+    pub fn error_at(&self, text: &str, line: usize, message: String) -> QueryError {
+        let start = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        Problem::new(start..start, message)
+            .within(&Arc::new(Source { file: self.file.clone(), text: text.into() }))
     }
 
     pub(crate) fn open(&self, text: &str) -> Result<(Arc<Source>, Prologue), QueryError> {

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use axum_server::tls_rustls::RustlsConfig;
 use reqwest::Url;
 use serde::Deserialize;
-use tripletide::hub::{HubOptions, Rights, StreamSettings, WallClock};
+use tripletide::hub::{Hub, HubOptions, Rights, StreamSettings, WallClock};
 use tripletide::{Budget, Error, Input, Span};
 
 use crate::access::{Policy, stored_digest};
+use crate::connectors::{self, Connector, Role};
 
 /// Where a server listens unless it is told otherwise.
 pub const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7878);
@@ -43,6 +45,8 @@ pub struct Config {
     pub(crate) limits: Limits,
     roles: BTreeMap<String, Rights>,
     users: BTreeMap<String, User>,
+    sources: BTreeMap<String, connectors::Settings>,
+    sinks: BTreeMap<String, connectors::Settings>,
     #[serde(skip)]
     file: Option<PathBuf>,
 }
@@ -86,6 +90,8 @@ impl Default for Config {
             limits: Limits::default(),
             roles: BTreeMap::new(),
             users: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            sinks: BTreeMap::new(),
             file: None,
         }
     }
@@ -110,17 +116,23 @@ impl Config {
         // The parser's own message quotes the line, which may hold a token.
         let mut config: Self = toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-            let cause =
-                if text.lines().nth(line - 1).is_some_and(|line| line.trim_start().starts_with("tokens")) {
-                    "write tokens = [\"…\"] under [users.NAME]"
-                } else {
-                    error.message()
-                };
+            let cause = match text.lines().nth(line - 1).unwrap_or("").trim_start() {
+                line if line.starts_with("tokens") => "write tokens = [\"…\"] under [users.NAME]",
+                line if line.starts_with("password") || line.starts_with("token") => {
+                    "a password or a token is text in quotes, under a source or a sink"
+                }
+                _ => error.message(),
+            };
             Error::Invalid(format!("{}:{line}: {cause}", file.display()))
         })?;
         let folder = file.parent().unwrap_or(Path::new(""));
         let tls = config.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
         tls.chain(&mut config.data).for_each(|path| *path = folder.join(&path));
+        config
+            .sources
+            .values_mut()
+            .chain(config.sinks.values_mut())
+            .for_each(|one| one.resolve_paths(folder));
         Ok(Self { file: Some(file.into()), ..config })
     }
 
@@ -181,6 +193,14 @@ impl Config {
         loaded.map(Some).map_err(|error| {
             Error::Invalid(format!("{} and {}: {error}", certificate.display(), key.display()))
         })
+    }
+
+    pub(crate) fn connectors(&self, hub: &Hub) -> Result<Vec<Arc<Connector>>, Error> {
+        let all = [(Role::Source, &self.sources), (Role::Sink, &self.sinks)].into_iter();
+        let all = all.flat_map(|(role, named)| {
+            named.iter().map(move |(name, one)| Connector::new(hub, role, name, one))
+        });
+        all.map(|connector| connector.map(Arc::new)).collect()
     }
 
     pub(crate) fn hub_options(&self, policy: &Policy) -> HubOptions {

@@ -16,6 +16,9 @@ pub(crate) struct EventDocument {
     name: String,
     time: String,
     nquads: String,
+    /// For a server that relays it, where it has been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
 }
 
 pub(crate) fn event(offset: Option<u64>, event: &Event) -> io::Result<EventDocument> {
@@ -27,6 +30,7 @@ pub(crate) fn event(offset: Option<u64>, event: &Event) -> io::Result<EventDocum
         name,
         time: event.time.to_string(),
         nquads: String::from_utf8(nquads).map_err(io::Error::other)?,
+        route: None,
     })
 }
 
@@ -57,6 +61,15 @@ pub(crate) fn write_report(output: &mut Vec<u8>, notify: Notify, numbered: &Numb
             &Line { seq: *seq, report: document(report, true), events: events(notify, &numbered.events)? },
         ),
     }?)
+}
+
+/// Each report's `seq` and document.
+pub(crate) fn reports(notify: Notify, reports: Vec<Numbered>) -> io::Result<Vec<(u64, Vec<u8>)>> {
+    let document = |numbered| {
+        let mut body = Vec::new();
+        write_report(&mut body, notify, &numbered).map(|()| (numbered.seq, body))
+    };
+    reports.into_iter().map(document).collect()
 }
 
 pub(crate) fn stream(stream: &StreamDescription) -> Value {

@@ -28,6 +28,8 @@ pub(crate) enum Framing {
     ServerSent,
     /// They are RDF, whose only place for anything else is a comment.
     Rdf,
+    /// They are frames of Jelly, which has no such place.
+    Binary,
 }
 
 /// A feed, for asynchronous callers. Its items are turned into `T` on the thread that reads them.
@@ -101,6 +103,7 @@ impl Framing {
                 .and_then(|()| item(output))
                 .and_then(|()| writeln!(output, "\n")),
             Self::Rdf => writeln!(output, "# offset {id}").and_then(|()| item(output)),
+            Self::Binary => item(output),
         }
     }
 
@@ -108,7 +111,7 @@ impl Framing {
         match self {
             Self::Lines => format!("{}\n", json!({"error": problem.to_json()})),
             Self::ServerSent => format!("event: problem\ndata: {}\n\n", problem.to_json()),
-            Self::Rdf => format!("# error: {}\n", problem.to_json()),
+            Self::Rdf | Self::Binary => format!("# error: {}\n", problem.to_json()),
         }
     }
 }
@@ -150,7 +153,9 @@ pub(crate) async fn respond<F: Feed + Send + 'static>(
                 Ok(Next::End) => return None,
                 // A follower is to come back. Anyone else must not take a part for the whole.
                 Err(problem) if follows && problem.status == StatusCode::SERVICE_UNAVAILABLE => return None,
-                Err(problem) if follows => return Some((Ok(framing.farewell(&problem).into()), None)),
+                Err(problem) if follows && framing != Framing::Binary => {
+                    return Some((Ok(framing.farewell(&problem).into()), None));
+                }
                 Err(problem) => return Some((Err(problem), None)),
             };
             Some((Ok(chunk), Some((caller, follower, None))))

@@ -1,7 +1,9 @@
-//! Tripletide over HTTP and WebSocket: a thin layer on a [`Hub`].
+//! Tripletide over HTTP, WebSocket and message brokers: a thin layer on a [`Hub`].
 
 mod access;
+mod backoff;
 mod config;
+mod connectors;
 mod documents;
 mod follow;
 mod problem;
@@ -24,6 +26,7 @@ use tripletide::hub::Hub;
 use self::access::Policy;
 pub use self::access::new_token;
 pub use self::config::{Config, DEFAULT_ADDRESS, DEFAULT_DIRECTORY};
+use self::connectors::Connector;
 use self::request::Admission;
 use self::routes::Requests;
 use self::webhooks::Webhooks;
@@ -39,6 +42,7 @@ struct App {
     tls: Option<RustlsConfig>,
     admission: Admission,
     webhooks: Webhooks,
+    connectors: Vec<Arc<Connector>>,
     requests: Requests,
     stopping: CancellationToken,
 }
@@ -52,6 +56,8 @@ pub struct Server {
 impl Server {
     /// Opens the data directory, carries on with its queries, and takes the port.
     pub async fn bind(config: Config) -> Result<Self, Error> {
+        // The client for Kafka brings a second provider, so that rustls cannot tell which is meant.
+        let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
         let policy = config.policy()?;
         let tls = config.load_tls().await?;
         let hub = Hub::open(
@@ -63,6 +69,7 @@ impl Server {
             .map_err(|error| Error::Invalid(format!("cannot listen on {}: {error}", config.listen)))?;
         listener.set_nonblocking(true)?;
         let app = App {
+            connectors: config.connectors(&hub)?,
             hub,
             policy: watch::Sender::new(Arc::new(policy)),
             tls,
@@ -94,6 +101,7 @@ impl Server {
     pub async fn run(self, stop: impl Future<Output = ()> + Send + 'static) -> Result<(), Error> {
         let (Self { app, listener }, handle) = (self, Handle::new());
         app.hub.queries().iter().for_each(|query| Webhooks::follow(&app, query));
+        app.connectors.iter().for_each(|connector| Arc::clone(connector).start(app.stopping.clone()));
         tokio::spawn({
             let (app, handle) = (Arc::clone(&app), handle.clone());
             async move {

@@ -13,14 +13,14 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use futures_util::StreamExt;
 use headers_accept::Accept;
-use mediatype::MediaType;
+use mediatype::{MediaType, ReadParams, names};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
-use tripletide::hub::BASE_IRI;
-use tripletide::{Error, Input, LONGEST_QUERY, RdfFormat, Timestamp};
+use tripletide::hub::{BASE_IRI, Hub, RecordSettings};
+use tripletide::{Error, Format, Input, LONGEST_QUERY, Timestamp};
 
 use crate::config::Limits;
 use crate::problem::Problem;
@@ -133,6 +133,19 @@ impl Parameters {
         if times.is_empty() { Err(Problem::bad_request("`from` is after `to`")) } else { Ok(times) }
     }
 
+    /// How the records of CSV and JSON are to be read.
+    pub(crate) fn records(&mut self) -> Result<RecordSettings, Problem> {
+        let fields = self.get::<String>("fields")?;
+        Ok(RecordSettings {
+            time_field: self.get("time_field")?,
+            time_unit: self.get("time_unit")?,
+            date_order: self.get("date_order")?,
+            decimal: self.get("decimal")?,
+            fields: fields.iter().flat_map(|list| list.split(',')).map(String::from).collect(),
+            mapping: self.get("mapping")?,
+        })
+    }
+
     /// A misspelt parameter must not be taken for an absent one.
     pub(crate) fn finish(self) -> Result<(), Problem> {
         self.0.first().map_or(Ok(()), |(name, _)| {
@@ -212,25 +225,47 @@ impl Admission {
     }
 }
 
-/// The syntax of a body of RDF; `None` if the client has not chosen one, so that the text must show it.
-pub(crate) fn rdf_format(headers: &HeaderMap) -> Result<Option<RdfFormat>, Problem> {
-    match media_type(headers).as_str() {
-        "" | "text/plain" | "application/octet-stream" | "application/x-www-form-urlencoded" => Ok(None),
-        name => RdfFormat::from_media_type(name).map(Some).ok_or_else(|| {
-            let detail =
-                format!("{name} is not RDF: send Turtle, TriG, N-Triples, N-Quads, JSON-LD or RDF/XML");
-            Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail)
-        }),
+/// How a body of data is to be read.
+#[derive(Default)]
+pub(crate) struct Reading {
+    /// `None` if the client has not chosen one, so that the text must show it.
+    format: Option<Format>,
+    charset: Option<String>,
+    records: RecordSettings,
+}
+
+impl Reading {
+    pub(crate) fn new(headers: &HeaderMap) -> Result<Self, Problem> {
+        let format = match media_type(headers).as_str() {
+            "" | "text/plain" | "application/octet-stream" | "application/x-www-form-urlencoded" => None,
+            name => Some(Format::from_media_type(name).ok_or_else(|| {
+                let detail =
+                    format!("{name} is not read: send a syntax of RDF, Jelly, CSV, TSV, JSON or JSON Lines");
+                Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail)
+            })?),
+        };
+        // The syntaxes of RDF are UTF-8, whatever a client's default says.
+        let stated = header(headers, CONTENT_TYPE).filter(|_| format == Some(Format::Csv));
+        let stated = stated.and_then(|value| MediaType::parse(value).ok());
+        let charset =
+            stated.and_then(|stated| Some(stated.get_param(names::CHARSET)?.unquoted_str().into_owned()));
+        Ok(Self { format, charset, records: RecordSettings::default() })
+    }
+
+    pub(crate) fn with_records(self, records: RecordSettings) -> Self {
+        Self { records, ..self }
     }
 }
 
 impl Payload {
     /// The body as an input. The payload must outlive its use, so that the load is counted.
-    pub(crate) fn input(&mut self, format: Option<RdfFormat>) -> Input {
+    pub(crate) fn input(&mut self, reading: &Reading, hub: &Hub) -> Result<Input, Error> {
         let input = Input::text("body", std::mem::take(&mut self.bytes))
             .with_base_iri(BASE_IRI)
-            .with_limit(self.limit);
-        format.into_iter().fold(input, Input::with_format)
+            .with_limit(self.limit)
+            .with_records(reading.records.options(&hub.parser())?);
+        let input = reading.charset.iter().try_fold(input, |input, label| input.with_encoding(label))?;
+        Ok(reading.format.into_iter().fold(input, Input::with_format))
     }
 
     pub(crate) fn text(&mut self) -> Result<String, Error> {

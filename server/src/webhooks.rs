@@ -12,12 +12,11 @@ use tokio::task::AbortHandle;
 use tripletide::Error;
 use tripletide::hub::{Hub, Next, QueryDescription, Reports};
 
+use crate::backoff::Backoff;
 use crate::follow::Follower;
 use crate::problem::Problem;
 use crate::{App, documents};
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(200);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -81,7 +80,7 @@ struct Courier {
 
 impl Courier {
     async fn run(self) {
-        let mut backoff = FIRST_BACKOFF;
+        let mut backoff = Backoff::default();
         loop {
             let Err(problem) = self.deliver_all().await;
             self.note(Some(problem.detail.clone()));
@@ -97,9 +96,8 @@ impl Courier {
                         .await
                         .unwrap_or(());
                 }
-                _ => tokio::time::sleep(backoff).await,
+                _ => backoff.wait().await,
             }
-            backoff = LONGEST_BACKOFF.min(2 * backoff);
         }
     }
 
@@ -116,13 +114,7 @@ impl Courier {
             .await?;
             acknowledge(&reports, after)?;
         }
-        let mut follower = Follower::new(reports, move |reports| {
-            let body = |numbered| {
-                let mut body = Vec::new();
-                documents::write_report(&mut body, notify, &numbered).map(|()| (numbered.seq, body))
-            };
-            reports.into_iter().map(body).collect::<Result<Vec<_>, _>>()
-        });
+        let mut follower = Follower::new(reports, move |reports| documents::reports(notify, reports));
         loop {
             let Next::Items(bodies) = follower.next(Duration::from_secs(3600)).await? else { continue };
             let reports = follower.feed()?;
@@ -140,15 +132,14 @@ impl Courier {
         body: Vec<u8>,
         may_be_sent: impl Fn() -> Result<(), Error>,
     ) -> Result<(), Problem> {
-        let mut backoff = FIRST_BACKOFF;
+        let mut backoff = Backoff::default();
         loop {
             may_be_sent()?;
             let failure = self.attempt(seq, body.clone()).await.err();
             self.note(failure.clone());
             let Some(error) = failure else { return Ok(()) };
             tracing::warn!(query = self.name, seq, error, "a webhook has failed, and will be tried again");
-            tokio::time::sleep(backoff).await;
-            backoff = LONGEST_BACKOFF.min(2 * backoff);
+            backoff.wait().await;
         }
     }
 

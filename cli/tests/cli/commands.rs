@@ -149,3 +149,13 @@ fn bench_prints_its_figures_as_json() {
     assert_eq!(figures[0]["events"], 3000);
     assert_eq!(figures[0]["benchmark"], "sensors-filter");
 }
+
+#[test]
+fn csv_needs_only_the_name_of_its_time() {
+    let (status, output, _) = run("run warm.rq --stream rooms.csv --time-field time --format csv", "");
+    assert_eq!((status, output.lines().last()), (0, Some("2026-01-01T09:05:00Z,attic,26.1")));
+    let piped = "run warm.rq --stream - --time-field time --format csv";
+    assert_eq!(run(piped, &read("examples/rooms.csv")).1, output);
+    let (status, _, errors) = run("run warm.rq --stream rooms.csv --mapping room.csv=warm.rq", "");
+    assert!(status == 2 && errors.contains("room.csv, which is not among the data"), "{errors}");
+}

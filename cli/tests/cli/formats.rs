@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::server::{Server, VALUES, events, ok};
+use crate::server::{Server, VALUES, events, lines, ok, parse};
 
 const PREFIXES: &str = "PREFIX : <urn:> PREFIX rdfs: <http://www.w3.org/2000/01/rdf-schema#>";
 const QUERIES: [(&str, &str); 6] = [
@@ -83,6 +83,24 @@ fn fill_3(server: &mut Server) {
     fill_2(server);
     update(server, "INSERT DATA { :s :x 50 }");
     register(server, 0);
+}
+
+/// Adds a mapping, a subtree, and an event that came from a source which has a bookmark.
+fn fill_4(server: &mut Server) {
+    fill_3(server);
+    let records =
+        json!({"time_field": "t", "date_order": "dmy", "mapping": "CONSTRUCT { <urn:s> <urn:v> ?v } {}"});
+    ok(server.send("PUT /streams/tree%2Fa", &json!({"records": records}).to_string()));
+    ok(server.send("PUT /queries/tree?stream=tree/*", VALUES));
+    let peer = Server::new("");
+    peer.publish([(1, 1)]);
+    server.write(
+        "config.toml",
+        &format!("[sources.peer]\nurl = '{}/streams/s/events'\nstream = 'tree/b'", peer.url),
+    );
+    server.kill();
+    server.start();
+    crate::connectors::wait_until(server, |status| status["messages"] == 1);
 }
 
 /// All that users can see, after some more has happened.
@@ -171,4 +189,18 @@ fn format_3_opens() {
     });
     assert_eq!(old, new);
     assert_eq!(old.1[4], ["1: 100", "2: 5 6 7 50"]);
+}
+
+#[test]
+fn format_4_opens() {
+    let [old, new] = old_and_new(4, fill_4).map(|server| {
+        ok(server.send("POST /streams/tree%2Fa/events", "t,v\n01/02/2026,2"));
+        let relayed = server.call("GET /streams/tree%2Fb/events").header("accept", "text/event-stream");
+        let event =
+            lines(relayed.send().unwrap()).find_map(|line| line.strip_prefix("data: ").map(parse)).unwrap();
+        assert_eq!(event["route"].as_str().unwrap().split(',').count(), 3);
+        (server.reports("tree"), go_on(&server))
+    });
+    assert_eq!(old, new);
+    assert_eq!(old.0, ["1: 1", "2: 2"]);
 }

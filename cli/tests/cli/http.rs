@@ -81,7 +81,7 @@ fn what_is_wrong_with_a_request_is_said() {
     let prefixes = format!("PREFIX : <urn:{}> :s :p {} :o .", "x".repeat(40_000), ":o,".repeat(10_000));
     for (line, body, status, cause) in [
         ("POST /streams/s/events", "<urn:s> <urn:v>\n oops .", 400, "body:2:2"),
-        ("POST /streams/s/events", r#"{"temperature": 5}"#, 400, "no triples"),
+        ("POST /streams/s/events", r#"{"@id": "urn:a", "temperature": 5}"#, 400, "no triples"),
         ("POST /streams/s/events", &laughs, 400, "expands to more than the limit"),
         ("POST /streams/s/events", &prefixes, 400, "expands to more than the limit"),
         ("POST /streams/s/events", &" ".repeat(100_001), 413, "limit of 100000 bytes"),
@@ -112,7 +112,7 @@ fn what_is_wrong_with_a_request_is_said() {
     assert_refused(
         server.send("POST /streams/s/events", "a,b").header("content-type", "image/png"),
         415,
-        "is not RDF",
+        "is not read",
     );
     assert_eq!(
         (&server.json("GET /streams/s")["events"], server.json("GET /queries")),

@@ -4,6 +4,7 @@ mod access;
 mod clients;
 mod cluster;
 mod commands;
+mod connectors;
 mod delivery;
 mod durability;
 mod formats;

@@ -47,7 +47,7 @@ pub(super) fn check_entities(mut bytes: Bytes) -> io::Result<Bytes> {
     Ok(Box::new(Cursor::new(text)))
 }
 
-fn check_expansion(size: u64, expanded: u64) -> io::Result<()> {
+pub(crate) fn check_expansion(size: u64, expanded: u64) -> io::Result<()> {
     let limit = most_expanded(size);
     if expanded > limit {
         return Err(io::Error::other(format!("the text expands to more than the limit of {limit} bytes")));

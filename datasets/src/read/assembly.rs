@@ -132,10 +132,11 @@ impl Assembly {
                 self.release_next(events)?;
             }
         }
+        let ends_message = fragment.ends_message;
         self.hold(fragment);
         // Until the second event of a pipe is whole, the first may be the description of a stream of graphs.
         let settled = self.has_graphs || self.last_released.is_some() || self.open.len() > 2;
-        while settled && self.open.len() > 1 {
+        while settled && self.open.len() > usize::from(!ends_message) {
             self.release_next(events)?;
         }
         while let Some((seen, _)) = self.untimed.front()
@@ -212,7 +213,8 @@ impl Assembly {
             && self.last_released.is_none()
             && (self.has_content || self.arrival != Arrival::Pipe)
         {
-            return Err(Fault::new(format!("there are no events{}", self.time_property_advice())));
+            let advice = if self.has_content { self.time_property_advice() } else { String::new() };
+            return Err(Fault::new(format!("there are no events{advice}")));
         }
         Ok(false)
     }
@@ -345,6 +347,14 @@ impl Assembly {
     }
 
     fn missing_time(&self, graph: &Fragment) -> Fault {
+        if graph.is_record {
+            let fields = self.time_properties.iter().map(String::as_str).collect::<Vec<_>>().join(" or ");
+            let hint = if fields.is_empty() { fields } else { format!(", perhaps {fields}") };
+            return Fault::at(
+                graph.line,
+                format!("the record has no time: name its field with --time-field{hint}"),
+            );
+        }
         let reach = match self.arrival {
             Arrival::Pipe => "; on a pipe, an event's statements must be together, unless --sort is given",
             Arrival::File if self.candidates_seen >= REORDER_BUFFER => {

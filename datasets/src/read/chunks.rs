@@ -5,8 +5,6 @@
 //! and line by line, so that errors are the library's own and have their exact place.
 
 use std::io::{self, ErrorKind, Read};
-use std::sync::Mutex;
-use std::thread;
 
 use oxttl::NQuadsParser;
 use rayon::prelude::*;
@@ -14,6 +12,7 @@ use rayon::prelude::*;
 use super::division::{Division, digest, read_frame};
 use super::encoder::Encoder;
 use super::input::Bytes;
+use super::parallel;
 use super::statements::{Collector, Next, Outlet, Parsed};
 use crate::error::Fault;
 
@@ -32,37 +31,37 @@ pub(super) fn parse<C: Collector>(
     outlet: Outlet<C::Batch>,
 ) {
     let is_helping = matches!(division, Division::Helping(..));
-    let shared = Mutex::new((
-        Chunks { bytes, division, rest: Vec::new(), number: 0, next_line: 1, ended: false },
-        outlet,
-    ));
-    let work = |mut collector: C| {
+    let mut chunks = Chunks { bytes, division, rest: Vec::new(), number: 0, next_line: 1 };
+    let cut = |chunk: &mut Chunk| loop {
+        let (number, next);
+        (chunk.first_line, number) = (chunks.next_line, chunks.number);
+        (chunk.length, next) = chunks.read(&mut chunk.buffer);
+        match &mut chunks.division {
+            Division::Helping(process, processes) => chunk.is_skipped = number % *processes != *process,
+            Division::Leading(helpers) => {
+                let helper = (number % (helpers.len() + 1)).checked_sub(1);
+                chunk.helped = helper.map(|helper| read_frame(&mut helpers[helper]));
+            }
+        }
+        if !chunk.is_skipped || !matches!(next, Next::More) {
+            return next;
+        }
+    };
+    parallel::parse(threads, collector, outlet, cut, |mut collector: C| {
         let mut encoder = Encoder::checking(scope);
-        let mut buffer = Vec::new();
-        loop {
-            let (place, first_line, length, next, helped) = {
-                let mut guard = shared.lock().ok().filter(|guard| !guard.0.ended)?;
-                let (chunks, outlet) = &mut *guard;
-                let (first_line, number) = (chunks.next_line, chunks.number);
-                let (length, next) = chunks.read(&mut buffer);
-                let helped = match &mut chunks.division {
-                    Division::Helping(process, processes) if number % *processes != *process => continue,
-                    Division::Helping(..) => None,
-                    Division::Leading(helpers) => (number % (helpers.len() + 1))
-                        .checked_sub(1)
-                        .map(|helper| read_frame(&mut helpers[helper])),
-                };
-                (outlet.reserve()?, first_line, length, next, helped)
-            };
-            let chunk = &buffer[..length];
-            let (batch, fault) = match helped.map(|frame| C::receive(&frame?, chunk)) {
+        move |Chunk { buffer, length, first_line, helped, is_skipped }: &mut Chunk, next| {
+            if *is_skipped {
+                return None;
+            }
+            let chunk = &buffer[..*length];
+            let (batch, fault) = match helped.take().map(|frame| C::receive(&frame?, chunk)) {
                 Some(Ok(found)) => found,
                 Some(Err(error)) => (
                     collector.take(),
-                    Some(Fault::at(first_line, format!("another process was to parse this: {error}"))),
+                    Some(Fault::at(*first_line, format!("another process was to parse this: {error}"))),
                 ),
                 None => {
-                    let fault = collect_valid(chunk, first_line, &mut collector, &mut encoder).err();
+                    let fault = collect_valid(chunk, *first_line, &mut collector, &mut encoder).err();
                     (collector.take(), fault)
                 }
             };
@@ -70,15 +69,20 @@ pub(super) fn parse<C: Collector>(
                 encoder.hand_over();
             }
             let digest = if is_helping { digest(chunk) } else { 0 };
-            place.send(Parsed { batch, next: fault.map_or(next, Next::Fault), digest }).ok()?;
+            Some(Parsed { digest, ..Parsed::new(batch, fault.map_or(next, Next::Fault)) })
         }
-    };
-    thread::scope(|scope| {
-        for collector in vec![collector.clone(); threads.saturating_sub(1)] {
-            scope.spawn(|| -> Option<()> { work(collector) });
-        }
-        work(collector.clone());
     });
+}
+
+#[derive(Default)]
+struct Chunk {
+    buffer: Vec<u8>,
+    length: usize,
+    first_line: u64,
+    /// What another process has found in it.
+    helped: Option<io::Result<Vec<u8>>>,
+    /// Whether it is another process's to parse.
+    is_skipped: bool,
 }
 
 /// Parses a text that is held whole. A request is too short to be worth starting threads for, so
@@ -114,7 +118,6 @@ struct Chunks {
     /// The start of a line whose end has not been read.
     rest: Vec<u8>,
     next_line: u64,
-    ended: bool,
 }
 
 impl Chunks {
@@ -147,7 +150,7 @@ impl Chunks {
             }
         };
         self.next_line += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
-        (self.number, self.ended) = (self.number + 1, !matches!(next, Next::More));
+        self.number += 1;
         (length, next)
     }
 

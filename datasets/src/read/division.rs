@@ -10,7 +10,6 @@ use std::mem;
 use std::sync::Arc;
 
 use foldhash::quality::FixedState;
-use oxrdfio::RdfFormat;
 use tripletide_model::parcel::{Parcel, pack, unpack};
 use tripletide_model::{Event, Timestamp};
 
@@ -58,9 +57,8 @@ pub fn help_to_parse(
     (process, processes): (usize, usize),
     mut to: impl Write,
 ) -> io::Result<()> {
-    let Some((RdfFormat::NQuads | RdfFormat::NTriples, bytes)) =
-        input.size().map(|_| input.open()).transpose()?
-    else {
+    let opened = input.size().map(|_| input.open()).transpose()?;
+    let Some((_, bytes)) = opened.filter(|(format, _)| format.has_statement_lines()) else {
         return Ok(());
     };
     let (fragmenter, scope, threads) = (Fragmenter::for_options(options), options.scope, options.threads);

@@ -100,7 +100,7 @@ pub(super) fn parse<C: Collector>(
     progress.into_inner().hand_over(Next::End);
 }
 
-fn locate(error: &RdfParseError, current_line: u64) -> Fault {
+pub(super) fn locate(error: &RdfParseError, current_line: u64) -> Fault {
     let text = error.to_string();
     match error {
         RdfParseError::Syntax(error) if let Some(location) = error.location() => {

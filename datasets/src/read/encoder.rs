@@ -18,7 +18,7 @@ const CACHE_SLOTS: usize = 1 << 12;
 const GENERATION: usize = 50_000;
 
 /// The state of one parser thread.
-pub(super) struct Encoder {
+pub(crate) struct Encoder {
     cache: Vec<Slot>,
     /// The slots that have a term.
     kept: Vec<usize>,
@@ -26,8 +26,8 @@ pub(super) struct Encoder {
     /// Whether the parser has already checked IRIs and language tags.
     trusted: bool,
     found_invalid: bool,
-    /// Keeps the blank nodes of different files apart.
-    scope: usize,
+    /// Keeps the blank nodes of different files and messages apart.
+    scope: String,
     label: String,
     nameless: Option<Nameless>,
 }
@@ -56,7 +56,7 @@ impl Encoder {
             hasher: RandomState::default(),
             trusted: false,
             found_invalid: false,
-            scope,
+            scope: format!("b{scope}"),
             label: String::new(),
             nameless: None,
         }
@@ -71,6 +71,14 @@ impl Encoder {
     /// Counting their references from two cores at once would cost more than sharing saves.
     pub(super) fn hand_over(&mut self) {
         self.kept.drain(..).for_each(|slot| self.cache[slot].term = Term::UNBOUND);
+    }
+
+    /// Gives the terms that follow blank nodes of their own, and gives one for their event.
+    pub(super) fn begin_message(&mut self, number: u64) -> Term {
+        self.scope.truncate(self.scope.find('m').unwrap_or(self.scope.len()));
+        let _ = write!(self.scope, "m{number}");
+        self.nameless = Some(Nameless::default());
+        Term::blank(&self.scope)
     }
 
     /// Whether any term since the last call was invalid.
@@ -143,9 +151,9 @@ impl Encoder {
                 let number = recent
                     .entry(id)
                     .or_insert_with(|| older.remove(&id).unwrap_or_else(|| mem::replace(count, *count + 1)));
-                write!(self.label, "b{}n{number}", self.scope)
+                write!(self.label, "{}n{number}", self.scope)
             }
-            _ => write!(self.label, "b{}_{}", self.scope, node.as_str()),
+            _ => write!(self.label, "{}_{}", self.scope, node.as_str()),
         };
         Term::blank(&self.label)
     }

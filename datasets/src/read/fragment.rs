@@ -7,10 +7,11 @@ use std::sync::Arc;
 use oxrdf::{QuadRef, TermRef};
 use serde::{Deserialize, Serialize};
 use tripletide_model::vocabulary::{GENERATED_AT_TIME, XSD};
-use tripletide_model::{Interest, Term, Timestamp, Triple};
+use tripletide_model::{Interest, Term, TimeError, Timestamp, Triple};
 
 use super::encoder::Encoder;
 use super::events::ReadOptions;
+use super::pieces::{Framing, Whole};
 use super::statements::{Collector, graph_name, terms};
 use crate::error::Fault;
 
@@ -25,6 +26,10 @@ pub(super) struct Fragment {
     pub is_graph: bool,
     /// Whether an event has taken these statements in, as those of a blank node that it reaches.
     pub is_reached: bool,
+    /// Whether it is the last of a message, so that no event is in the middle of being read.
+    pub ends_message: bool,
+    /// Whether it is made from fields.
+    pub is_record: bool,
     /// How many default-graph statements give a time, and how many say something else.
     pub stamps: u32,
     pub descriptions: u32,
@@ -113,9 +118,91 @@ impl Fragmenter {
     }
 
     fn complete_last(&mut self) {
-        if let Some(last) = self.batch.fragments.last_mut() {
+        if let Some(last) = self.batch.fragments.last_mut().filter(|_| !self.triples.is_empty()) {
             last.triples = self.triples.drain(..).collect();
         }
+    }
+
+    #[inline]
+    fn turn_to(&mut self, name: &Term, line: u64) {
+        if self.batch.fragments.last().is_none_or(|last| last.name != *name || last.ends_message) {
+            self.complete_last();
+            self.batch.fragments.push(Fragment { name: name.clone(), line, ..Fragment::default() });
+        }
+    }
+
+    /// Adds a statement to the last fragment. It has a `time` if it is a timestamp, and a `triple` if it is wanted.
+    #[inline]
+    fn note(
+        &mut self,
+        is_in_graph: bool,
+        time: Option<Result<Timestamp, TimeError>>,
+        triple: Option<Triple>,
+        line: u64,
+    ) {
+        let Some(fragment) = self.batch.fragments.last_mut() else { return };
+        let is_stamp = time.is_some();
+        match time {
+            Some(Ok(time)) => fragment.stamp(time, line),
+            Some(Err(error)) => fragment.fail(Fault::at(line, format!("event {}: {error}", fragment.name))),
+            None => {}
+        }
+        match (is_in_graph, is_stamp) {
+            (true, _) => fragment.is_graph = true,
+            (false, false) => fragment.descriptions += 1,
+            (false, true) => fragment.stamps += 1,
+        }
+        match triple {
+            Some(triple) if is_stamp && !is_in_graph => {
+                fragment.rare.get_or_insert_default().stamps.push(triple)
+            }
+            triple => self.triples.extend(triple),
+        }
+    }
+
+    #[inline]
+    fn is_time_property(&self, predicate: &Term) -> bool {
+        predicate.as_iri() == Some(self.time_property.as_deref().unwrap_or(GENERATED_AT_TIME))
+    }
+
+    #[inline]
+    fn wants(&self, [_, predicate, object]: &Triple) -> bool {
+        self.interest.wants(predicate.as_iri().unwrap_or_default(), object.as_iri())
+    }
+
+    /// Statements without graphs are one event, which a subject with a time may name.
+    fn add_as_one(&mut self, whole: &mut Whole) {
+        let is_record = whole.framing == Framing::Record;
+        let mut stamps = whole.triples.iter().filter(|[_, predicate, _]| self.is_time_property(predicate));
+        let named = if is_record { None } else { stamps.next().map(|[subject, ..]| subject.clone()) };
+        let is_empty_graph = named.is_some() && whole.triples.len() == 1;
+        self.turn_to(named.as_ref().unwrap_or(&whole.name), whole.line);
+        whole.graphs.clear();
+        for triple in whole.triples.drain(..) {
+            let is_stamp = whole.time.is_none() && self.is_time_property(&triple[1]);
+            let time = is_stamp.then(|| Timestamp::of(&triple[2]));
+            self.note(true, time, (!is_empty_graph && self.wants(&triple)).then_some(triple), whole.line);
+        }
+        if let Some(fragment) = self.batch.fragments.last_mut() {
+            (fragment.time, fragment.is_record) = (whole.time.or(fragment.time), is_record);
+        }
+    }
+
+    fn add_by_name(&mut self, whole: &mut Whole) {
+        let graphs = whole.graphs.iter().flat_map(|(graph, length)| std::iter::repeat_n(graph, *length));
+        for (graph, triple) in graphs.zip(whole.triples.drain(..)) {
+            let [subject, predicate, object] = &triple;
+            let name = if graph.is_bound() { graph } else { subject };
+            self.turn_to(name, whole.line);
+            let is_stamp =
+                self.is_time_property(predicate) && (self.time_property.is_some() || name == subject);
+            let time = is_stamp.then(|| Timestamp::of(object));
+            let is_wanted = self.wants(&triple) || object.is_blank() && !graph.is_bound();
+            // The timestamp of a message's graph is no content.
+            let is_content = graph.is_bound() || !is_stamp || whole.framing == Framing::None;
+            self.note(graph.is_bound(), time, (is_wanted && is_content).then_some(triple), whole.line);
+        }
+        whole.graphs.clear();
     }
 
     fn note_time_property(&mut self, quad: QuadRef<'_>) {
@@ -145,11 +232,7 @@ impl Collector for Fragmenter {
         let name = graph.unwrap_or(quad.subject.into());
         let last = self.batch.fragments.last().map(|last| &last.name);
         if !matches!(name, TermRef::NamedNode(iri) if last.and_then(Term::as_iri) == Some(iri.as_str())) {
-            let name = encoder.encode(name);
-            if last != Some(&name) {
-                self.complete_last();
-                self.batch.fragments.push(Fragment { name, line, ..Fragment::default() });
-            }
+            self.turn_to(&encoder.encode(name), line);
         }
 
         let is_stamp = match &self.time_property {
@@ -171,24 +254,37 @@ impl Collector for Fragmenter {
             terms(quad).into_iter().for_each(|term| encoder.check(term));
         }
 
-        let Some(fragment) = self.batch.fragments.last_mut() else { return };
-        if is_stamp {
-            match time_of(quad.object) {
-                Ok(time) => fragment.stamp(time, line),
-                Err(error) => fragment.fail(Fault::at(line, format!("event {}: {error}", fragment.name))),
+        self.note(graph.is_some(), is_stamp.then(|| time_of(quad.object)), triple, line);
+    }
+
+    fn add_whole(&mut self, whole: &mut Whole) -> Result<(), Fault> {
+        if whole.triples.is_empty() || whole.framing == Framing::None {
+            self.add_by_name(whole);
+            return Ok(());
+        }
+        self.all_or_none(|this| {
+            let first = this.batch.fragments.len();
+            match whole.has_graphs() {
+                true => this.add_by_name(whole),
+                false => this.add_as_one(whole),
             }
-        }
-        match (graph, is_stamp) {
-            (Some(_), _) => fragment.is_graph = true,
-            (None, false) => fragment.descriptions += 1,
-            (None, true) => fragment.stamps += 1,
-        }
-        match triple {
-            Some(triple) if is_stamp && graph.is_none() => {
-                fragment.rare.get_or_insert_default().stamps.push(triple)
-            }
-            triple => self.triples.extend(triple),
-        }
+            let added = &mut this.batch.fragments[first..];
+            added.last_mut().into_iter().for_each(|last| last.ends_message = true);
+            added.iter().find_map(Fragment::fault).cloned().map_or(Ok(()), Err)
+        })
+    }
+
+    fn all_or_none(&mut self, add: impl FnOnce(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+        self.complete_last();
+        let before = self.batch.fragments.len();
+        add(self).inspect_err(|_| {
+            self.triples.clear();
+            self.batch.fragments.truncate(before);
+        })
+    }
+
+    fn suggest_time(&mut self, field: &str) {
+        self.batch.time_properties.insert(format!("{field:?}"));
     }
 
     fn take(&mut self) -> Fragments {
@@ -201,7 +297,7 @@ impl Collector for Fragmenter {
     }
 }
 
-fn time_of(object: TermRef<'_>) -> Result<Timestamp, tripletide_model::TimeError> {
+fn time_of(object: TermRef<'_>) -> Result<Timestamp, TimeError> {
     match object {
         TermRef::Literal(literal) if literal.datatype() == oxrdf::vocab::xsd::DATE_TIME => {
             literal.value().parse()

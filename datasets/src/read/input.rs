@@ -6,27 +6,35 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use oxrdfio::{RdfFormat, RdfParser};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::allowance::{Limited, check_entities};
+use super::format::Format;
+use super::pieces::{Rejected, Rejects};
+use super::records::RecordOptions;
+use super::syntax::{is_jelly, recognise};
 use crate::error::{DataError, Fault};
 
-pub(super) type Bytes = Box<dyn Read + Send>;
+pub(crate) type Bytes = Box<dyn Read + Send>;
 
 const GZIP: &[u8] = &[0x1f, 0x8b];
 const ZSTD: &[u8] = &[0x28, 0xb5];
 const NOT_IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b':').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// A source of RDF or of query text.
+/// A source of RDF, of records or of query text.
 pub struct Input {
     name: String,
     bytes: Bytes,
     /// The path against which relative IRIs resolve, and whose extension names the format.
     path: Option<PathBuf>,
-    format: Option<RdfFormat>,
+    format: Option<Format>,
+    encoding: Option<&'static Encoding>,
+    pub(super) records: RecordOptions,
+    pub(super) rejects: Option<Rejects>,
     /// `None` for a pipe.
     pub(super) size: Option<u64>,
     bytes_read: Arc<AtomicU64>,
@@ -59,6 +67,9 @@ impl Input {
             bytes,
             path: None,
             format: None,
+            encoding: None,
+            records: RecordOptions::default(),
+            rejects: None,
             size: None,
             bytes_read: Arc::default(),
             base_iri: None,
@@ -73,10 +84,31 @@ impl Input {
         Self { path: Some(name.into()), size: Some(text.len() as u64), ..Self::pipe(name, Cursor::new(text)) }
     }
 
-    /// Names the RDF format, which otherwise follows from the extension or the first statements.
+    /// Names the format, which otherwise follows from the extension or from how the input starts.
     #[must_use]
-    pub fn with_format(self, format: RdfFormat) -> Self {
-        Self { format: Some(format), ..self }
+    pub fn with_format(self, format: impl Into<Format>) -> Self {
+        Self { format: Some(format.into()), ..self }
+    }
+
+    /// Names the encoding of text that has no byte order mark and is not UTF-8, such as `windows-1252`.
+    pub fn with_encoding(self, label: &str) -> Result<Self, DataError> {
+        match Encoding::for_label_no_replacement(label.as_bytes()) {
+            Some(encoding) if encoding == encoding_rs::UTF_8 => Ok(self),
+            None => Err(Fault::new(format!("there is no encoding {label:?}")).within(&self.name)),
+            encoding => Ok(Self { encoding, ..self }),
+        }
+    }
+
+    /// Says how records become RDF, if the input is CSV or JSON. What an earlier call has said stands.
+    #[must_use]
+    pub fn with_records(self, records: RecordOptions) -> Self {
+        Self { records: self.records.or(records), ..self }
+    }
+
+    /// Passes each bad record or message to a function, in order, where it would have been an error.
+    #[must_use]
+    pub fn with_rejects(self, reject: impl Fn(Rejected) + Send + Sync + 'static) -> Self {
+        Self { rejects: Some(Arc::new(reject)), ..self }
     }
 
     /// Names the IRI against which relative ones resolve.
@@ -148,7 +180,8 @@ impl Input {
 
     /// The prefixes that the input declares before its first statement, each with its colon.
     pub fn prefixes(self) -> Vec<(String, String)> {
-        let (format, base_iri) = (self.format().unwrap_or(RdfFormat::TriG), self.base_iri());
+        let Format::Rdf(format) = self.format().unwrap_or(RdfFormat::TriG.into()) else { return Vec::new() };
+        let base_iri = self.base_iri();
         let (Ok(parser), Ok(bytes)) = (RdfParser::from_format(format).with_base_iri(base_iri), self.decode())
         else {
             return Vec::new();
@@ -161,39 +194,50 @@ impl Input {
         prefixes
     }
 
-    pub(super) fn format(&self) -> Option<RdfFormat> {
+    pub(super) fn format(&self) -> Option<Format> {
         self.format.or_else(|| {
             let name = self.path.as_ref()?.file_name()?.to_str()?.to_ascii_lowercase();
             let name =
                 [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
-            RdfFormat::from_extension(name.rsplit_once('.').filter(|(_, extension)| *extension != "txt")?.1)
+            Format::from_extension(name.rsplit_once('.')?.1)
         })
     }
 
-    /// The syntax and the text. Waits for the first bytes.
-    pub(super) fn open(self) -> io::Result<(RdfFormat, Bytes)> {
-        let (format, is_limited, bytes) = (self.format(), self.limit.is_some(), self.decode()?);
-        let (format, bytes) = match format {
-            Some(format) => (format, bytes),
-            None => super::syntax::recognise(bytes)?,
-        };
-        Ok((format, if format == RdfFormat::RdfXml && is_limited { check_entities(bytes)? } else { bytes }))
+    /// The format and the content. Waits for the first bytes.
+    pub(super) fn open(self) -> io::Result<(Format, Bytes)> {
+        let (format, encoding, limit) = (self.format(), self.encoding, self.limit);
+        let expects_records = self.records.are_given();
+        let mut plain = BufReader::new(self.decompress()?);
+        if format.map_or(is_jelly(plain.fill_buf()?), |format| format == Format::Jelly) {
+            return Ok((Format::Jelly, Box::new(plain)));
+        }
+        let (format, text) = recognise(as_utf8(plain, encoding), format, expects_records)?;
+        let needs_check = format == RdfFormat::RdfXml.into() && limit.is_some();
+        Ok((format, if needs_check { check_entities(text)? } else { text }))
     }
 
-    /// The input as UTF-8, without compression or a byte order mark. Waits for the first bytes.
-    pub(super) fn decode(self) -> io::Result<Bytes> {
+    fn decode(self) -> io::Result<Bytes> {
+        let encoding = self.encoding;
+        Ok(as_utf8(self.decompress()?, encoding))
+    }
+
+    fn decompress(self) -> io::Result<Bytes> {
         let mut stored = BufReader::new(Counted { bytes: self.bytes, count: self.bytes_read });
         let plain: Bytes = match stored.fill_buf()? {
             start if start.starts_with(GZIP) => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
             start if start.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(stored)?),
             _ => Box::new(stored),
         };
-        let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain));
         match self.limit {
-            Some(limit) => Ok(Box::new(Limited { bytes: text, limit, read: 0 })),
-            None => Ok(text),
+            Some(limit) => Ok(Box::new(Limited { bytes: plain, limit, read: 0 })),
+            None => Ok(plain),
         }
     }
+}
+
+fn as_utf8(bytes: impl Read + Send + 'static, encoding: Option<&'static Encoding>) -> Bytes {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Box::new(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
 struct Counted {

@@ -8,6 +8,8 @@ use tripletide_model::{Event, Interest, Term, Timestamp};
 
 use super::assembly::{Arrival, Assembly};
 use super::chunks;
+use super::events::default_threads;
+use super::format::Format;
 use super::fragment::{Fragmenter, Fragments};
 use super::input::Input;
 use super::statements::Statements;
@@ -22,6 +24,8 @@ pub struct Message {
     /// The events in the order in which they begin. One may have the time [`UNSTAMPED`], and one
     /// that is no named graph may have an unbound name.
     pub events: Vec<Event>,
+    /// The line on which each event starts.
+    pub lines: Vec<u64>,
     /// How many default-graph statements belong to no event.
     pub ignored: u64,
 }
@@ -31,7 +35,8 @@ impl Message {
     /// any other text that has no graphs and no more than one subject with a time.
     pub fn read(input: Input, time_property: Option<&str>, scope: usize) -> Result<Self, DataError> {
         let name = input.name().to_owned();
-        let is_one_graph = matches!(input.format(), Some(RdfFormat::Turtle | RdfFormat::NTriples));
+        let is_one_graph =
+            matches!(input.format(), Some(Format::Rdf(RdfFormat::Turtle | RdfFormat::NTriples)));
         let fragmenter = Fragmenter::new(Arc::new(Interest::everything()), time_property.map(Arc::from));
         let (mut assembly, mut events) = (Assembly::new(Arrival::Message, true), Vec::new());
         let assemble = || {
@@ -45,22 +50,24 @@ impl Message {
             }
         };
         assemble().map_err(|fault: Fault| fault.within(&name))?;
-        Ok(Self { events: events.into_iter().map(|(event, _)| event).collect(), ignored: assembly.ignored })
+        let (events, lines) = events.into_iter().unzip();
+        Ok(Self { events, lines, ignored: assembly.ignored })
     }
 }
 
 fn parse(input: Input, scope: usize, fragmenter: Fragmenter) -> Result<Vec<Fragments>, Fault> {
     let (size, base_iri, limit) = (input.size(), input.base_iri(), input.limit);
+    let (records, rejects, name) = (input.records.clone(), input.rejects.clone(), input.name().to_owned());
     let (format, mut bytes) = input.open()?;
-    if matches!(format, RdfFormat::NQuads | RdfFormat::NTriples) {
+    if format.has_statement_lines() {
         let mut text = Vec::with_capacity(size.unwrap_or(0) as usize + 1);
         bytes.read_to_end(&mut text)?;
         return chunks::parse_whole(&text, scope, &fragmenter);
     }
-    let mut opened = Input::pipe("", bytes).with_format(format).with_base_iri(base_iri);
-    opened.size = size;
-    let mut statements =
-        Statements::start(limit.into_iter().fold(opened, Input::with_limit), scope, 1, fragmenter);
+    let mut opened =
+        Input::pipe(name, bytes).with_format(format).with_base_iri(base_iri).with_records(records);
+    (opened.size, opened.limit, opened.rejects) = (size, limit, rejects);
+    let mut statements = Statements::start(opened, scope, default_threads(), fragmenter);
     std::iter::from_fn(|| statements.next().transpose()).collect()
 }
 

@@ -7,16 +7,30 @@ mod division;
 mod document;
 mod encoder;
 mod events;
+mod format;
 mod fragment;
 mod input;
 mod message;
+mod messages;
+mod parallel;
+mod pieces;
+mod records;
 mod sort;
 mod statements;
 mod syntax;
 
+pub(crate) use allowance::check_expansion;
 pub use assembly::REORDER_BUFFER;
 pub use division::{help_to_parse, read_frame, write_frame};
 pub use events::{Batch, EventReader, ReadOptions};
+pub use format::{Format, JELLY};
+pub(crate) use input::Bytes;
 pub use input::Input;
 pub use message::{Message, UNSTAMPED, is_identified};
+pub use pieces::Rejected;
+pub(crate) use pieces::{Cutter, Framing, Job, Piece, PieceReader, Whole};
+pub use records::{
+    DateOrder, DecimalMark, FIELD_NAMESPACE, RecordOptions, Shaper, Shaping, Template, TimeUnit,
+};
 pub use statements::read_quads;
+pub(crate) use statements::{Collector, graph_name, terms};

@@ -1,23 +1,25 @@
 //! Runs the right parser on threads of its own, and hands over what they collect, in order.
 
-use std::{io, mem, thread};
+use std::{io, iter, mem, thread};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use oxrdf::{GraphNameRef, QuadRef, TermRef};
-use oxrdfio::RdfFormat;
 use tripletide_model::{Term, Triple};
 
 use super::division::Division;
 use super::encoder::Encoder;
+use super::format::Format;
 use super::input::Input;
-use super::{chunks, document};
+use super::pieces::{Job, Rejected, Rejects, Whole};
+use super::records::{Setting, parse_json, parse_table};
+use super::{chunks, document, messages};
 use crate::error::{DataError, Fault};
 
 /// An input of fewer bytes is parsed at once, by its caller.
 const WORTH_A_THREAD: u64 = 4096;
 
 /// Gathers the statements of one stretch of input, on a parser thread.
-pub(super) trait Collector: Clone + Send + 'static {
+pub(crate) trait Collector: Clone + Send + 'static {
     type Batch: Send + 'static;
 
     /// Whether statements come and go, and need their line, rather than all being kept.
@@ -25,6 +27,15 @@ pub(super) trait Collector: Clone + Send + 'static {
 
     /// Must pass every term to `encoder`, if only to check it.
     fn add(&mut self, quad: QuadRef<'_>, line: u64, encoder: &mut Encoder);
+
+    /// Takes the statements out of `whole`.
+    fn add_whole(&mut self, whole: &mut Whole) -> Result<(), Fault>;
+
+    /// Undoes what `add` has added, if it fails.
+    fn all_or_none(&mut self, add: impl FnOnce(&mut Self) -> Result<(), Fault>) -> Result<(), Fault>;
+
+    /// Notes a field that could give records their time.
+    fn suggest_time(&mut self, _field: &str) {}
 
     fn take(&mut self) -> Self::Batch;
 
@@ -40,6 +51,13 @@ pub(super) struct Parsed<B> {
     pub next: Next,
     /// That of the text, if another process is to check it.
     pub digest: u64,
+    pub rejected: Vec<Rejected>,
+}
+
+impl<B> Parsed<B> {
+    pub(super) fn new(batch: B, next: Next) -> Self {
+        Self { batch, next, digest: 0, rejected: Vec::new() }
+    }
 }
 
 pub(super) enum Next {
@@ -49,7 +67,7 @@ pub(super) enum Next {
 }
 
 /// The parser's end of [`Statements`]. A thread reserves its place in the order before it parses.
-pub(super) struct Outlet<B>(Sender<Receiver<Parsed<B>>>);
+pub(crate) struct Outlet<B>(Sender<Receiver<Parsed<B>>>);
 
 impl<B> Outlet<B> {
     /// Waits for room; `None` once nobody reads any more.
@@ -59,7 +77,7 @@ impl<B> Outlet<B> {
     }
 
     pub(super) fn send(&self, batch: B, next: Next) -> Option<()> {
-        self.reserve()?.send(Parsed { batch, next, digest: 0 }).ok()
+        self.reserve()?.send(Parsed::new(batch, next)).ok()
     }
 }
 
@@ -67,6 +85,8 @@ impl<B> Outlet<B> {
 pub(super) struct Statements<B> {
     places: Receiver<Receiver<Parsed<B>>>,
     after_last_batch: Next,
+    /// Where bad records go, and the name of their input.
+    rejects: Option<(Rejects, String)>,
 }
 
 impl<B: Send + 'static> Statements<B> {
@@ -74,35 +94,25 @@ impl<B: Send + 'static> Statements<B> {
         mut input: Input,
         scope: usize,
         threads: usize,
-        mut collector: C,
+        collector: C,
     ) -> Self {
         let is_short = input.size().is_some_and(|size| size < WORTH_A_THREAD);
         let threads = if is_short { 1 } else { threads };
-        let parse = move |outlet: Outlet<B>| {
-            let (base_iri, is_limited) = (input.base_iri(), input.limit.is_some());
-            let division = Division::Leading(mem::take(&mut input.helpers));
-            match input.open() {
-                Ok((RdfFormat::NQuads | RdfFormat::NTriples, bytes)) => {
-                    chunks::parse(bytes, scope, threads, division, &collector, outlet);
-                }
-                Ok((format, bytes)) => {
-                    document::parse(bytes, format, &base_iri, scope, is_limited, collector, &outlet)
-                }
-                Err(error) => drop(outlet.send(collector.take(), Next::Fault(error.into()))),
-            }
-        };
+        let rejects = input.rejects.take().map(|reject| (reject, input.name().to_owned()));
+        let is_rejecting = rejects.is_some();
+        let parse = move |outlet| parse(input, scope, Job { collector, outlet, threads, is_rejecting });
         if !is_short {
-            return Self::spawn(threads, parse);
+            return Self { rejects, ..Self::spawn(threads, parse) };
         }
         let (outlet, places) = unbounded();
         parse(Outlet(outlet));
-        Self { places, after_last_batch: Next::More }
+        Self { places, after_last_batch: Next::More, rejects }
     }
 
     pub(super) fn spawn(threads: usize, parse: impl FnOnce(Outlet<B>) + Send + 'static) -> Self {
         let (outlet, places) = bounded(4 * threads.max(2));
         thread::spawn(move || parse(Outlet(outlet)));
-        Self { places, after_last_batch: Next::More }
+        Self { places, after_last_batch: Next::More, rejects: None }
     }
 
     /// Every batch, with what comes after it.
@@ -119,6 +129,12 @@ impl<B: Send + 'static> Statements<B> {
                 let parsed = self.places.recv().and_then(|place| place.recv());
                 let parsed = parsed.map_err(|_| Fault::new("the parser stopped unexpectedly"))?;
                 self.after_last_batch = parsed.next;
+                if let Some((reject, file)) = &self.rejects {
+                    parsed
+                        .rejected
+                        .into_iter()
+                        .for_each(|bad| reject(Rejected { file: file.clone(), ..bad }));
+                }
                 Ok(Some(parsed.batch))
             }
         }
@@ -130,7 +146,30 @@ impl<B: Send + 'static> Statements<B> {
     }
 }
 
-pub(super) fn graph_name(quad: QuadRef<'_>) -> Option<TermRef<'_>> {
+fn parse<C: Collector>(mut input: Input, scope: usize, job: Job<C>) {
+    let (base_iri, is_limited, is_pipe) = (input.base_iri(), input.limit.is_some(), input.size.is_none());
+    let (division, options) = (Division::Leading(mem::take(&mut input.helpers)), input.records.clone());
+    let setting = Setting { options: &options, scope, base_iri: &base_iri };
+    let (format, bytes) = match input.open() {
+        Ok(opened) => opened,
+        Err(error) => return job.end(Next::Fault(error.into())),
+    };
+    match format {
+        _ if format.has_statement_lines() => {
+            chunks::parse(bytes, scope, job.threads, division, &job.collector, job.outlet)
+        }
+        Format::Rdf(format) => {
+            document::parse(bytes, format, &base_iri, scope, is_limited, job.collector, &job.outlet)
+        }
+        Format::Messages => messages::parse_quads(job, bytes, scope),
+        Format::JsonLdLines => messages::parse_json_ld(job, bytes, scope, &base_iri),
+        Format::Jelly => crate::jelly::parse(job, bytes, scope, is_limited),
+        Format::Csv => parse_table(job, bytes, is_pipe, &setting),
+        Format::Json | Format::JsonLines => parse_json(job, bytes, format == Format::JsonLines, &setting),
+    }
+}
+
+pub(crate) fn graph_name(quad: QuadRef<'_>) -> Option<TermRef<'_>> {
     match quad.graph_name {
         GraphNameRef::NamedNode(name) => Some(name.into()),
         GraphNameRef::BlankNode(name) => Some(name.into()),
@@ -138,7 +177,7 @@ pub(super) fn graph_name(quad: QuadRef<'_>) -> Option<TermRef<'_>> {
     }
 }
 
-pub(super) fn terms(quad: QuadRef<'_>) -> [TermRef<'_>; 3] {
+pub(crate) fn terms(quad: QuadRef<'_>) -> [TermRef<'_>; 3] {
     [quad.subject.into(), quad.predicate.into(), quad.object]
 }
 
@@ -152,6 +191,17 @@ impl Collector for Quads {
     fn add(&mut self, quad: QuadRef<'_>, _line: u64, encoder: &mut Encoder) {
         let graph = graph_name(quad).map_or(Term::UNBOUND, |name| encoder.encode(name));
         self.0.push((graph, terms(quad).map(|term| encoder.encode(term))));
+    }
+
+    fn add_whole(&mut self, whole: &mut Whole) -> Result<(), Fault> {
+        let graphs = whole.graphs.drain(..).flat_map(|(graph, length)| iter::repeat_n(graph, length));
+        self.0.extend(graphs.zip(whole.triples.drain(..)));
+        Ok(())
+    }
+
+    fn all_or_none(&mut self, add: impl FnOnce(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+        let before = self.0.len();
+        add(self).inspect_err(|_| self.0.truncate(before))
     }
 
     fn take(&mut self) -> Self::Batch {

@@ -1,37 +1,132 @@
-//! Tells the RDF syntaxes apart where no extension does, as on standard input.
+//! Tells formats apart by how they start, where no extension does or one stands for several.
+//!
+//! No more is read than must be, since a pipe's next line may be long in coming.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use oxrdfio::{JsonLdProfileSet, RdfFormat};
+use oxrdfio::RdfFormat;
 use oxttl::NQuadsParser;
 
+use super::format::{Format, JSON_LD};
 use super::input::Bytes;
+use super::messages::opens_messages;
 
 /// The most that is read of one line before deciding.
 const LINE_LIMIT: u64 = 1 << 20;
 
-/// Reads no further than it must, since a pipe's next line may be long in coming. Gives back the
-/// whole input.
-pub(super) fn recognise(bytes: Bytes) -> io::Result<(RdfFormat, Bytes)> {
-    let mut reader = BufReader::new(bytes);
-    let mut seen = Vec::new();
-    let mut subjects = Vec::new();
-    let mut bracket = false;
-    let format = loop {
-        let start = seen.len();
-        let length = reader.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut seen)? as u64;
-        let mut line = seen[start..].trim_ascii();
+/// The start of an input, a line at a time.
+struct Head {
+    rest: BufReader<Bytes>,
+    seen: Vec<u8>,
+    /// Where the next line starts in `seen`.
+    position: usize,
+}
+
+impl Head {
+    /// The next line that is not blank, trimmed, and whether it is whole. It is empty at the end.
+    fn line(&mut self) -> io::Result<(&[u8], bool)> {
+        loop {
+            let start = self.position;
+            if start == self.seen.len() {
+                self.rest.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut self.seen)?;
+            }
+            let end = memchr::memchr(b'\n', &self.seen[start..]);
+            self.position = end.map_or(self.seen.len(), |end| start + end + 1);
+            if self.position == start || !self.seen[start..self.position].trim_ascii().is_empty() {
+                let line = &self.seen[start..self.position];
+                return Ok((line.trim_ascii(), (line.len() as u64) < LINE_LIMIT));
+            }
+        }
+    }
+}
+
+/// The format, and the whole input. `expects_records` says that the user has spoken of fields.
+pub(super) fn recognise(
+    bytes: Bytes,
+    named: Option<Format>,
+    expects_records: bool,
+) -> io::Result<(Format, Bytes)> {
+    let mut head = Head { rest: BufReader::new(bytes), seen: Vec::new(), position: 0 };
+    let format = named.map_or_else(|| guess(&mut head, expects_records), Ok)?;
+    head.position = 0;
+    let format = match format {
+        Format::Json | Format::JsonLines if !expects_records && has_keywords(&mut head)? => {
+            if format == Format::Json { json_ld(&mut head)? } else { Format::JsonLdLines }
+        }
+        Format::Json if is_object(head_line(&mut head)?) => Format::JsonLines,
+        Format::Rdf(RdfFormat::JsonLd { .. }) if json_ld(&mut head)? == Format::JsonLdLines => {
+            Format::JsonLdLines
+        }
+        _ if format.has_statement_lines() && has_messages(&mut head)? => Format::Messages,
+        _ => format,
+    };
+    Ok((format, Box::new(Cursor::new(head.seen).chain(head.rest))))
+}
+
+/// Whether bytes begin with Jelly's options, whose last field is a small version number.
+pub(super) fn is_jelly(start: &[u8]) -> bool {
+    let start = &start[..start.len().min(128)];
+    let is_utf16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
+    !is_utf16 && start.contains(&b'\n') && start.windows(2).any(|pair| matches!(pair, [0x78, 1..=3]))
+}
+
+fn head_line(head: &mut Head) -> io::Result<&[u8]> {
+    head.position = 0;
+    Ok(head.line()?.0)
+}
+
+fn is_object(line: &[u8]) -> bool {
+    line.starts_with(b"{") && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok()
+}
+
+/// JSON-LD is in lines if more follows an object on the first.
+fn json_ld(head: &mut Head) -> io::Result<Format> {
+    let has_lines = is_object(head_line(head)?) && !head.line()?.0.is_empty();
+    Ok(if has_lines { Format::JsonLdLines } else { Format::Rdf(JSON_LD) })
+}
+
+fn has_keywords(head: &mut Head) -> io::Result<bool> {
+    while (head.position as u64) < LINE_LIMIT {
+        let (line, _) = head.line()?;
+        if Format::has_json_ld_keywords(line) {
+            return Ok(true);
+        }
+        let has_ended = line.is_empty();
+        if has_ended || line.ends_with(b"}") && head.rest.buffer().is_empty() {
+            break;
+        }
+    }
+    Ok(false)
+}
+
+fn has_messages(head: &mut Head) -> io::Result<bool> {
+    loop {
+        match head.line()?.0 {
+            line if opens_messages(line) => return Ok(true),
+            [b'#', ..] => {}
+            _ => return Ok(false),
+        }
+    }
+}
+
+fn guess(head: &mut Head, expects_records: bool) -> io::Result<Format> {
+    let (mut subjects, mut bracket) = (Vec::new(), false);
+    let syntax = loop {
+        let (mut line, is_whole) = head.line()?;
+        let has_ended = line.is_empty();
         if let ([b'{' | b'[', rest @ ..], false) = (line, bracket) {
             (line, bracket) = (rest.trim_ascii(), true);
         }
         match line {
-            [] if length == 0 => break if bracket { RdfFormat::TriG } else { RdfFormat::NQuads },
+            _ if opens_messages(line) => return Ok(Format::Messages),
+            [] if has_ended => break if bracket { RdfFormat::TriG } else { RdfFormat::NQuads },
             [] | [b'#', ..] => continue,
-            [b'"' | b'{', ..] if bracket => break RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() },
+            [b'"' | b'{', ..] | [b']'] if bracket => return Ok(Format::Json),
             _ if bracket => break RdfFormat::TriG,
             _ if [&b"<?xml"[..], b"<!", b"<rdf:RDF"].iter().any(|xml| line.starts_with(xml)) => {
                 break RdfFormat::RdfXml;
             }
+            _ if subjects.is_empty() && !starts_as_rdf(line, expects_records) => return Ok(Format::Csv),
             _ => {}
         }
         // A triple is both N-Quads and TriG. By the third subject, a stream has shown a graph if it has any.
@@ -40,9 +135,16 @@ pub(super) fn recognise(bytes: Bytes) -> io::Result<(RdfFormat, Bytes)> {
             Ok([quad, ..]) if subjects.last() == Some(&quad.subject) => {}
             Ok([quad, ..]) if subjects.len() < 2 => subjects.push(quad.subject.clone()),
             Ok(_) => break RdfFormat::NQuads,
-            Err(_) if length == LINE_LIMIT && line.starts_with(b"<") => break RdfFormat::NQuads,
+            Err(_) if !is_whole && line.starts_with(b"<") => break RdfFormat::NQuads,
             Err(_) => break RdfFormat::TriG,
         }
     };
-    Ok((format, Box::new(Cursor::new(seen).chain(reader))))
+    Ok(Format::Rdf(syntax))
+}
+
+/// Text that is not plainly RDF is CSV only if fields are expected, so that a typo in Turtle stays an error.
+fn starts_as_rdf(line: &[u8], expects_records: bool) -> bool {
+    let starts_with =
+        |word: &&str| line.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()));
+    !expects_records || ["<", "_:", "@prefix ", "@base ", "prefix ", "base <"].iter().any(starts_with)
 }

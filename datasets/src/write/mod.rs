@@ -15,7 +15,7 @@ use tripletide_model::{Form, Heading, Report};
 use self::delimited::Delimited;
 pub use self::rdf::{write_events, write_quads};
 pub use self::xml::write_xml;
-use crate::RdfFormat;
+use crate::{JellyWriter, RdfFormat};
 
 /// A way of writing reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,12 +32,14 @@ pub enum OutputFormat {
     Trig,
     /// Events in N-Quads.
     NQuads,
+    /// Events in Jelly, one to a frame.
+    Jelly,
 }
 
 impl OutputFormat {
     /// Whether the format can hold answers of this form.
     pub fn suits(self, form: Form) -> bool {
-        form == Form::Graph || !matches!(self, Self::Trig | Self::NQuads)
+        form == Form::Graph || !matches!(self, Self::Trig | Self::NQuads | Self::Jelly)
     }
 }
 
@@ -49,12 +51,13 @@ pub struct ReportWriter<W> {
     /// Whether reports are written with their times, or as SPARQL's plain answers.
     timed: bool,
     delimited: Option<Delimited>,
+    jelly: JellyWriter,
 }
 
 impl<W: Write> ReportWriter<W> {
     /// A writer for the reports of the queries that have these headings.
     pub fn new(output: W, format: OutputFormat, headings: Vec<Arc<Heading>>) -> Self {
-        Self { output, format, headings, timed: true, delimited: None }
+        Self { output, format, headings, timed: true, delimited: None, jelly: JellyWriter::default() }
     }
 
     /// Writes the answer of a one-shot query, which has no time and is no event.
@@ -72,6 +75,8 @@ impl<W: Write> ReportWriter<W> {
             OutputFormat::Jsonl => json::write(&mut self.output, report, self.timed),
             OutputFormat::Trig => rdf::write(&mut self.output, RdfFormat::TriG, report, self.timed),
             OutputFormat::NQuads => rdf::write(&mut self.output, RdfFormat::NQuads, report, self.timed),
+            OutputFormat::Jelly if self.timed => self.jelly.write_events(&mut self.output, &report.events()),
+            OutputFormat::Jelly => JellyWriter::write_quads(&mut self.output, &report.rows),
             OutputFormat::Csv | OutputFormat::Tsv => {
                 self.write_header()?;
                 self.delimited.as_ref().map_or(Ok(()), |delimited| delimited.write(&mut self.output, report))
@@ -83,6 +88,7 @@ impl<W: Write> ReportWriter<W> {
         let format = match self.format {
             OutputFormat::Csv if self.delimited.is_none() => QueryResultsFormat::Csv,
             OutputFormat::Tsv if self.delimited.is_none() => QueryResultsFormat::Tsv,
+            OutputFormat::Jelly if self.timed => return self.jelly.flush(&mut self.output),
             _ => return Ok(()),
         };
         self.delimited = Some(Delimited::start(&mut self.output, format, &self.headings, self.timed)?);

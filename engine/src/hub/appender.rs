@@ -17,12 +17,14 @@ use super::store::streams::{self, RequestKey, Stream};
 use super::{Receipt, Reply, Shared};
 use crate::Error;
 use crate::service::lock;
+use crate::subtree::subtrees_of;
+use crate::watermark::START;
 
 /// How many events may be in the log and not yet with the evaluator before publishers wait.
 const LONGEST_BACKLOG: usize = 16_384;
 const EVENTS_TO_A_TRANSACTION: usize = 16_384;
 /// How far ahead of the wall clock a timestamp may be.
-const FURTHEST_AHEAD: Span = Span::from_micros(3_600_000_000);
+pub(super) const FURTHEST_AHEAD: Span = Span::from_micros(3_600_000_000);
 /// The least time between two looks for idle streams.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -42,9 +44,33 @@ pub(super) struct Publication {
     pub key: Option<RequestKey>,
     /// An explicit watermark.
     pub promised: Timestamp,
+    pub pace: Pace,
+    pub route: Option<Arc<str>>,
+}
+
+/// What moves a stream's watermark, besides a promise.
+#[derive(Clone, Copy)]
+pub(super) enum Pace {
+    /// The events, and then idleness.
+    Own,
+    /// Neither: it goes only as far as an event of this time would take it.
+    Held(Timestamp),
+    /// The events that have been held back, and then idleness.
+    Released,
 }
 
 impl Publication {
+    pub(super) fn empty(stream: &str) -> Self {
+        Self {
+            stream: stream.into(),
+            runs: vec![Run::default()],
+            key: None,
+            promised: START,
+            pace: Pace::Own,
+            route: None,
+        }
+    }
+
     fn events(&self) -> impl Iterator<Item = &Arc<Event>> {
         self.runs.iter().flat_map(|run| &run.events)
     }
@@ -53,6 +79,12 @@ impl Publication {
         if stream.sources.is_some() {
             return Err(Error::Conflict(format!(
                 "stream <{}> is a query's output, or a container's",
+                self.stream
+            )));
+        }
+        if stream.is_subtree && self.events().next().is_some() {
+            return Err(Error::Conflict(format!(
+                "<{}> is a subtree: publish to a stream under it",
                 self.stream
             )));
         }
@@ -180,14 +212,23 @@ impl Appender<'_> {
             stream.save(db)?;
         }
         let (before, late_before) = (stream.head.offset, stream.late);
-        let arrival = Arrival { time: now, lateness: Some(stream.settings.lateness) };
+        let first_entry = entries.len();
         for run in &mut publication.runs {
+            run.route.clone_from(&publication.route);
             for event in run.events.iter_mut().filter(|event| event.time == UNSTAMPED) {
                 Arc::make_mut(event).time = now;
             }
-            entries.extend(log::append(db, &mut stream, run, arrival, publication.promised)?);
         }
-        stream.save(db)?;
+        add_runs(db, &mut stream, &publication.runs, (publication.pace, publication.promised), now, entries)?;
+        let added = first_entry..entries.len();
+        for name in subtrees_of(&publication.stream) {
+            if let Some(mut subtree) = streams::find(db, &name)?.filter(|found| found.is_subtree) {
+                let copy = |added: &Appended| Run { events: added.entry.events.clone(), ..Run::default() };
+                let copies: Vec<_> =
+                    entries[added.clone()].iter().map(copy).chain([Run::default()]).collect();
+                add_runs(db, &mut subtree, &copies, (publication.pace, START), now, entries)?;
+            }
+        }
         let accepted = stream.head.offset - before;
         let receipt = Receipt {
             accepted,
@@ -227,6 +268,38 @@ impl Appender<'_> {
         self.next_look = soonest.map(|due| self.last_look + LOOK_INTERVAL.max((due - now).into()));
         Ok(())
     }
+}
+
+/// Appends some runs to a stream, and saves it.
+fn add_runs(
+    db: &Connection,
+    stream: &mut Stream,
+    runs: &[Run],
+    (pace, promised): (Pace, Timestamp),
+    now: Timestamp,
+    entries: &mut Vec<Appended>,
+) -> Result<(), Error> {
+    let lateness = stream.settings.lateness;
+    let reached = match pace {
+        Pace::Own => START,
+        Pace::Held(time) => time,
+        Pace::Released => stream.latest.unwrap_or(START).min(now),
+    };
+    let (is_own, mut promised) = (matches!(pace, Pace::Own), promised.max(reached - lateness));
+    if !is_own {
+        // What idleness has brought so far may have been reported.
+        promised = promised.max(stream.watermark_at(now));
+    }
+    let arrival = Arrival { time: now, lateness: is_own.then_some(lateness) };
+    for run in runs {
+        entries.extend(log::append(db, stream, run, arrival, promised)?);
+    }
+    match pace {
+        Pace::Own => {}
+        Pace::Held(_) => stream.silent_since = None,
+        Pace::Released => stream.fall_silent(reached, now),
+    }
+    stream.save(db)
 }
 
 /// The failure of a transaction, for each of those who shared it.

@@ -67,6 +67,8 @@ pub struct Numbered {
 pub struct QueryDescription {
     /// The name under which it is registered.
     pub name: String,
+    /// Tells it from an earlier query of the same name.
+    pub id: u64,
     /// What was registered.
     pub definition: Definition,
     /// Who registered it.
@@ -212,6 +214,7 @@ impl Registered {
         let Figures { lag, events, time, rows, plan, notices } = account.total();
         QueryDescription {
             name: self.name.clone(),
+            id: self.id.0,
             definition: self.charter.definition.clone(),
             owner: self.charter.owner.clone(),
             is_ephemeral: self.charter.is_ephemeral,

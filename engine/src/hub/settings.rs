@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tripletide_model::{Span, Timestamp};
 
-use crate::Error;
+use crate::{DateOrder, DecimalMark, Error, QueryParser, RecordOptions, TimeUnit, parse_mapping};
 
 /// When the oldest events or reports are removed. The default is never.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,16 +36,64 @@ pub struct StreamSettings {
     pub time_property: Option<String>,
     /// When events are removed.
     pub retention: Retention,
+    /// How the records of CSV and JSON become events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<RecordSettings>,
+}
+
+/// [`RecordOptions`] as they are stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RecordSettings {
+    /// The field that gives a record its time.
+    pub time_field: Option<String>,
+    /// What a time that is a number counts.
+    pub time_unit: Option<TimeUnit>,
+    /// The order of a date that ends with its year.
+    pub date_order: Option<DateOrder>,
+    /// What comes before a number's fraction.
+    pub decimal: Option<DecimalMark>,
+    /// The names of the columns of CSV that has no header.
+    pub fields: Vec<String>,
+    /// The text of a `CONSTRUCT` query or of a JSON-LD context.
+    pub mapping: Option<String>,
+}
+
+impl RecordSettings {
+    /// Reads the mapping.
+    pub fn options(&self, parser: &QueryParser) -> Result<RecordOptions, Error> {
+        let parser = parser.clone().with_origin("mapping", super::BASE_IRI);
+        Ok(RecordOptions {
+            time_fields: self.time_field.iter().cloned().collect(),
+            time_unit: self.time_unit,
+            date_order: self.date_order,
+            decimal: self.decimal,
+            fields: self.fields.clone(),
+            stream: None,
+            mapping: self.mapping.as_ref().map(|text| parse_mapping(&parser, text)).transpose()?,
+        })
+    }
 }
 
 impl Default for StreamSettings {
     fn default() -> Self {
-        Self { lateness: Span::from_micros(1_000_000), time_property: None, retention: Retention::default() }
+        Self {
+            lateness: Span::from_micros(1_000_000),
+            time_property: None,
+            retention: Retention::default(),
+            records: None,
+        }
     }
 }
 
 impl StreamSettings {
-    pub(super) fn check(&self) -> Result<(), Error> {
+    /// How its records are read.
+    pub fn record_options(&self, parser: &QueryParser) -> Result<RecordOptions, Error> {
+        self.records.as_ref().map_or(Ok(RecordOptions::default()), |records| records.options(parser))
+    }
+
+    pub(super) fn check(&self, parser: &QueryParser) -> Result<(), Error> {
+        self.record_options(parser)?;
         let error = self.time_property.as_deref().and_then(|iri| oxrdf::NamedNodeRef::new(iri).err());
         error.map_or(Ok(()), |error| Err(Error::Invalid(format!("time_property is not a full IRI: {error}"))))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use tripletide_datasets::{Input, Message, UNSTAMPED, is_identified};
+use tripletide_datasets::{Input, Message, RecordOptions, UNSTAMPED, is_identified};
 use tripletide_model::{Event, Term, Timestamp};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
@@ -15,10 +15,9 @@ use super::rights::Right;
 use super::store::Survives;
 use super::store::log::{self, LONGEST_ENTRY, Run};
 use super::store::streams::{self, RequestKey, Stream};
-use super::{Events, Hub, StreamSettings, check_name};
+use super::{ALL_TIME, Events, Feed, Hub, Next, StreamSettings, check_name};
 use crate::Error;
 use crate::engine::check_event;
-use crate::watermark::START;
 use tripletide_model::parcel::pack;
 
 /// What became of the events of one request, which are all on disk.
@@ -42,6 +41,8 @@ pub struct Receipt {
 pub struct StreamDescription {
     /// Its name.
     pub name: String,
+    /// Tells it from an earlier stream of the same name.
+    pub id: i64,
     /// Its settings.
     pub settings: StreamSettings,
     /// Whether it is a query's output.
@@ -61,7 +62,7 @@ pub struct StreamDescription {
 }
 
 impl Hub {
-    /// Adds the events in some RDF to a stream, which is made if need be: all of them or, after an
+    /// Adds the events in some RDF, CSV or JSON to a stream, which is made if need be: all of them or, after an
     /// error, none. An event without a time gets that of its arrival.
     ///
     /// A retry is stored once: a call with the same `key`, or an event with the same IRI, stated time and content.
@@ -79,12 +80,17 @@ impl Hub {
     ) -> Result<Receipt, Error> {
         self.check_publisher(stream)?;
         let settings = self.shared.store.read(|db| streams::find(db, stream))?.map(|found| found.settings);
-        let time_property =
-            settings.as_ref().unwrap_or(&self.shared.options.streams).time_property.as_deref();
+        let settings = settings.as_ref().unwrap_or(&self.shared.options.streams);
+        let input = input.with_records(RecordOptions {
+            stream: Some(stream.into()),
+            ..settings.record_options(&self.shared.options.parser)?
+        });
+        // A retry has the scope of the first try, from which a mapping's new values follow.
+        let scope_name = document.map(String::from).or(key.map(|key| format!("{stream} {key}")));
         // The top bit keeps these scopes apart from those that are counted.
-        let named_scope = document.map(|name| self.private_digest(name) as usize | !(usize::MAX >> 1));
+        let named_scope = scope_name.map(|name| self.private_digest(&name) as usize | !(usize::MAX >> 1));
         let scope = named_scope.unwrap_or_else(|| self.shared.new_scope());
-        let Message { events, ignored } = Message::read(input, time_property, scope)?;
+        let Message { events, ignored, .. } = Message::read(input, settings.time_property.as_deref(), scope)?;
         if events.is_empty() {
             return Err(Error::Invalid("there are no triples to publish".into()));
         }
@@ -103,15 +109,34 @@ impl Hub {
         xxh3_128_with_seed(format!("{:?}{text}", self.user).as_bytes(), self.shared.seed)
     }
 
-    fn store_events(&self, stream: &str, events: Vec<Event>, key: Option<&str>) -> Result<Receipt, Error> {
+    pub(super) fn mint_name(&self) -> Term {
+        Term::iri(&format!("urn:tripletide:event:{:x}", self.shared.new_scope()))
+    }
+
+    pub(super) fn store_events(
+        &self,
+        stream: &str,
+        events: Vec<Event>,
+        key: Option<&str>,
+    ) -> Result<Receipt, Error> {
+        let publication = self.publication(stream, events, key)?;
+        self.append(|reply| Request::Publish(publication, reply))
+    }
+
+    /// Does what can be done before the transaction.
+    pub(super) fn publication(
+        &self,
+        stream: &str,
+        events: Vec<Event>,
+        key: Option<&str>,
+    ) -> Result<Publication, Error> {
         check_name("stream", stream)?;
         let (seed, mut stated, mut named) = (self.shared.seed, Vec::new(), Vec::new());
         for event in events.into_iter().map(Arc::new) {
-            let mint = || Term::iri(&format!("urn:tripletide:event:{:x}", self.shared.new_scope()));
             named.push(if event.name.is_bound() {
                 Arc::clone(&event)
             } else {
-                Arc::new(Event { name: mint(), ..Event::clone(&event) })
+                Arc::new(Event { name: self.mint_name(), ..Event::clone(&event) })
             });
             stated.push(event);
         }
@@ -140,12 +165,14 @@ impl Hub {
             pairs.map(|(event, digest)| digest.filter(|_| is_identified(event))).collect();
         let parts = named.chunks(LONGEST_ENTRY).zip(identities.chunks(LONGEST_ENTRY)).zip(bodies?);
         let runs = parts
-            .map(|((events, digests), body)| Run { events: events.into(), digests: digests.into(), body })
+            .map(|((events, digests), body)| Run {
+                events: events.into(),
+                digests: digests.into(),
+                body,
+                route: None,
+            })
             .collect();
-        drop((stated, named));
-        self.append(|reply| {
-            Request::Publish(Publication { stream: stream.into(), runs, key, promised: START }, reply)
-        })
+        Ok(Publication { runs, key, ..Publication::empty(stream) })
     }
 
     /// Promises that a stream has no more events before `watermark`, so that the windows which close
@@ -153,8 +180,7 @@ impl Hub {
     pub fn advance(&self, stream: &str, watermark: Timestamp) -> Result<(), Error> {
         self.check_publisher(stream)?;
         check_name("stream", stream)?;
-        let publication =
-            Publication { stream: stream.into(), runs: vec![Run::default()], key: None, promised: watermark };
+        let publication = Publication { promised: watermark, ..Publication::empty(stream) };
         self.append(|reply| Request::Publish(publication, reply)).map(drop)
     }
 
@@ -169,7 +195,7 @@ impl Hub {
         let is_new = self.shared.store.write(Survives::Anything, |db| {
             let mut found = streams::find(db, stream)?
                 .unwrap_or_else(|| Stream::new(stream, self.shared.options.streams.clone()));
-            change(&mut found.settings).and_then(|()| found.settings.check())?;
+            change(&mut found.settings).and_then(|()| found.settings.check(&self.shared.options.parser))?;
             let is_new = found.id == 0;
             found.save(db).map(|()| is_new)
         })?;
@@ -207,6 +233,7 @@ impl Hub {
             watermark: Some(stream.watermark_at(self.shared.options.clock.now()))
                 .filter(|time| *time >= Timestamp::MIN),
             name: stream.name.unwrap_or_default(),
+            id: stream.id,
             settings: stream.settings,
             is_derived: stream.sources.is_some(),
             offset: stream.head.offset,
@@ -226,6 +253,16 @@ impl Hub {
         times: RangeInclusive<Timestamp>,
     ) -> Result<Events, Error> {
         Events::new(self.clone(), stream, after, times)
+    }
+
+    /// The event of a stream that has this offset.
+    pub fn event_at(&self, stream: &str, offset: u64) -> Result<(u64, Arc<Event>), Error> {
+        let missing = || Error::NotFound(format!("stream <{stream}> has no event {offset}"));
+        match offset.checked_sub(1).map(|after| self.events(stream, Some(after), ALL_TIME)?.poll()) {
+            Some(Ok(Next::Items(events))) => events.into_iter().next().ok_or_else(missing),
+            None | Some(Ok(_) | Err(Error::Conflict(_))) => Err(missing()),
+            Some(Err(error)) => Err(error),
+        }
     }
 
     /// The latest event of a stream that has this IRI, and its offset.

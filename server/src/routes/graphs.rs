@@ -6,6 +6,7 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::IntoResponse;
 use oxiri::Iri;
 use tripletide::hub::BASE_IRI;
+use tripletide::hub::RecordSettings;
 use tripletide::oxrdf::NamedNode;
 use tripletide::{Entailment, Part, RdfFormat};
 use tripletide_datasets::{JsonLdProfileSet, write_quads};
@@ -13,7 +14,7 @@ use tripletide_datasets::{JsonLdProfileSet, write_quads};
 use super::Answer;
 use crate::access::Caller;
 use crate::problem::Problem;
-use crate::request::{Parameters, negotiate, rdf_format};
+use crate::request::{Parameters, Reading, negotiate};
 
 pub(super) const GRAPH_FORMATS: [(&str, RdfFormat); 6] = [
     ("text/turtle", RdfFormat::Turtle),
@@ -48,8 +49,9 @@ pub(super) async fn store(
         (None, is_default) if is_default || method == Method::POST => Part::Default,
         _ => return Err(Problem::bad_request("name one graph, with ?default or ?graph=IRI")),
     };
+    let records = parameters.records()?;
     parameters.finish()?;
-    graph(caller, method, (part, None), headers, body).await
+    graph(caller, method, (part, None, records), headers, body).await
 }
 
 pub(super) async fn ontology(
@@ -60,22 +62,24 @@ pub(super) async fn ontology(
     body: Body,
 ) -> Answer {
     let entailment = parameters.get("entailment")?;
+    let records = parameters.records()?;
     parameters.finish()?;
-    graph(caller, method, (Part::Ontology, entailment), headers, body).await
+    graph(caller, method, (Part::Ontology, entailment, records), headers, body).await
 }
 
 async fn graph(
     caller: Caller,
     method: Method,
-    (part, entailment): (Part, Option<Entailment>),
+    (part, entailment, records): (Part, Option<Entailment>, RecordSettings),
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
     match method {
         Method::PUT | Method::POST => {
-            let (format, mut payload) = (rdf_format(&headers)?, caller.app.admission.read(body).await?);
+            let (reading, mut payload) =
+                (Reading::new(&headers)?.with_records(records), caller.app.admission.read(body).await?);
             let load = move |hub: &tripletide::hub::Hub| {
-                hub.load(&part, payload.input(format), method == Method::PUT, entailment)
+                hub.load(&part, payload.input(&reading, hub)?, method == Method::PUT, entailment)
             };
             Ok(if caller.call(load).await? { StatusCode::CREATED } else { StatusCode::NO_CONTENT }
                 .into_response())

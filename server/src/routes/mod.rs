@@ -1,6 +1,7 @@
 //! The paths of the API, and what is done with every request.
 
 mod graphs;
+mod linked;
 mod metrics;
 mod operations;
 mod queries;
@@ -60,6 +61,7 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .route("/transactions", post(space::begin))
         .route("/transactions/{id}/commit", post(space::commit))
         .route("/transactions/{id}/rollback", post(space::roll_back))
+        .route("/connectors", get(operations::connectors))
         .route("/health", get(operations::health))
         .route("/metrics", get(metrics::metrics))
         .route("/openapi.json", get(operations::description))

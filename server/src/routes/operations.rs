@@ -1,7 +1,6 @@
 //! What those who run the server use.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::{fs, io};
 
 use axum::Json;
@@ -11,11 +10,13 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use serde_json::json;
+use std::sync::Arc;
 use tokio_util::io::ReaderStream;
 
 use super::Answer;
 use crate::App;
 use crate::access::Caller;
+use crate::connectors::Connector;
 
 const BACKUP_PREFIX: &str = ".backup-under-way-";
 
@@ -64,4 +65,11 @@ pub(super) async fn reload(caller: Caller) -> Answer {
     // It goes on to its end even if the client does not wait.
     tokio::spawn(async move { caller.app.reload().await }).await??;
     Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+pub(super) async fn connectors(caller: Caller) -> Answer {
+    caller.hub.check_admin("see the connectors")?;
+    let describe =
+        |one: &Arc<Connector>| json!({"name": one.name, "role": one.role, "status": *one.status()});
+    Ok(Json(caller.app.connectors.iter().map(describe).collect::<Vec<_>>()).into_response())
 }

@@ -22,7 +22,7 @@ use super::graphs::{GRAPH_FORMATS, with_charset};
 use super::{Answer, created_or_ok};
 use crate::access::Caller;
 use crate::problem::Problem;
-use crate::request::{Payload, negotiate, rdf_format};
+use crate::request::{Payload, Reading, negotiate};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -241,8 +241,8 @@ pub(super) async fn set_ontology(
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
-    let (format, mut payload) = (rdf_format(&headers)?, caller.app.admission.read(body).await?);
-    caller.call(move |hub| hub.space().set_ontology(&name, payload.input(format))).await?;
+    let (reading, mut payload) = (Reading::new(&headers)?, caller.app.admission.read(body).await?);
+    caller.call(move |hub| hub.space().set_ontology(&name, payload.input(&reading, hub)?)).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 

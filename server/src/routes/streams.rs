@@ -1,31 +1,42 @@
 //! `/streams`
 
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, VARY};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use serde_json::Value;
-use tripletide::hub::StreamSettings;
-use tripletide::{Error, RdfFormat, Term, Timestamp};
-use tripletide_datasets::write_events;
+use tripletide::hub::{Hub, StreamSettings};
+use tripletide::{Error, Event, JellyWriter, RdfFormat, Term, Timestamp};
+use tripletide_datasets::{JELLY, JsonLdProfileSet, write_events, write_quads};
 
-use super::{Answer, created_or_ok};
+use super::{Answer, created_or_ok, linked};
 use crate::access::Caller;
 use crate::documents;
 use crate::follow::{self, Framing, JSON_LINES, SERVER_SENT};
 use crate::problem::Problem;
-use crate::request::{Parameters, negotiate, patch, rdf_format};
+use crate::request::{Parameters, Reading, negotiate, patch};
 
-/// The ways in which events are given; `None` is JSON.
-const EVENT_FORMATS: [(&str, (Framing, Option<RdfFormat>)); 6] = [
+/// The ways in which events are given; `None` is JSON or Jelly.
+const EVENT_FORMATS: [(&str, (Framing, Option<RdfFormat>)); 7] = [
     ("application/n-quads", (Framing::Rdf, Some(RdfFormat::NQuads))),
     ("application/trig", (Framing::Rdf, Some(RdfFormat::TriG))),
     (JSON_LINES, (Framing::Lines, None)),
     ("application/jsonl", (Framing::Lines, None)),
     ("application/json", (Framing::Lines, None)),
+    (JELLY, (Framing::Binary, None)),
     (SERVER_SENT, (Framing::ServerSent, None)),
+];
+/// The further ways in which one event or a description is given.
+const GRAPH_OF_EVENT: [(&str, (Framing, Option<RdfFormat>)); 4] = [
+    ("text/turtle", (Framing::Rdf, Some(RdfFormat::Turtle))),
+    ("application/n-triples", (Framing::Rdf, Some(RdfFormat::NTriples))),
+    ("application/rdf+xml", (Framing::Rdf, Some(RdfFormat::RdfXml))),
+    ("application/ld+json", (Framing::Rdf, Some(RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() }))),
 ];
 
 pub(super) async fn list(caller: Caller) -> Answer {
@@ -33,8 +44,16 @@ pub(super) async fn list(caller: Caller) -> Answer {
     Ok(Json(streams.iter().map(documents::stream).collect::<Value>()).into_response())
 }
 
-pub(super) async fn describe(caller: Caller, Path(name): Path<String>) -> Answer {
-    Ok(Json(documents::stream(&caller.call(move |hub| hub.stream(&name)).await?)).into_response())
+pub(super) async fn describe(caller: Caller, Path(name): Path<String>, headers: HeaderMap) -> Answer {
+    let offers = [&EVENT_FORMATS[4..5], &GRAPH_OF_EVENT, &EVENT_FORMATS[..2]].concat();
+    let Ok((media_type, (_, Some(format)))) = negotiate(&headers, &offers) else {
+        let stream = caller.call(move |hub| hub.stream(&name)).await?;
+        return Ok(([(VARY, "accept")], Json(documents::stream(&stream))).into_response());
+    };
+    let (address, mut body) = (linked::address(&caller, &headers, &name)?, Vec::new());
+    let triples = caller.call(move |hub| linked::description(hub, &name, &address)).await?;
+    write_quads(&mut body, format, &triples).map_err(Error::from)?;
+    Ok(([(CONTENT_TYPE, media_type), (VARY, "accept")], body).into_response())
 }
 
 pub(super) async fn replace(caller: Caller, Path(name): Path<String>, body: Body) -> Answer {
@@ -71,15 +90,16 @@ pub(super) async fn publish(
     body: Body,
 ) -> Answer {
     caller.hub.check_publisher(&name)?;
-    let (format, document) = (rdf_format(&headers)?, parameters.get::<String>("document")?);
+    let reading = Reading::new(&headers)?.with_records(parameters.records()?);
+    let document = parameters.get::<String>("document")?;
     parameters.finish()?;
     let key = headers
         .get("idempotency-key")
         .filter(|key| !key.is_empty())
         .map(|key| key.as_bytes().escape_ascii().to_string());
     let mut payload = caller.app.admission.read(body).await?;
-    let publish = move |hub: &tripletide::hub::Hub| {
-        hub.publish_part(&name, payload.input(format), key.as_deref(), document.as_deref())
+    let publish = move |hub: &Hub| {
+        hub.publish_part(&name, payload.input(&reading, hub)?, key.as_deref(), document.as_deref())
     };
     Ok(Json(caller.call(publish).await?).into_response())
 }
@@ -98,13 +118,18 @@ pub(super) async fn watermark(caller: Caller, Path(name): Path<String>, body: Bo
 
 fn write_event(
     output: &mut Vec<u8>,
-    format: Option<RdfFormat>,
-    offset: u64,
-    event: &tripletide::Event,
-) -> std::io::Result<()> {
+    (framing, format): (Framing, Option<RdfFormat>),
+    (offset, event): &(u64, Arc<Event>),
+    (jelly, route): (&mut JellyWriter, Option<String>),
+) -> io::Result<()> {
     match format {
-        Some(format) => write_events(output, format, [event]),
-        None => Ok(serde_json::to_writer(output, &documents::event(Some(offset), event)?)?),
+        Some(format) => write_events(output, format, [&**event]),
+        None if framing == Framing::Binary => jelly.write_events(output, [&**event]),
+        None => {
+            let mut document = documents::event(Some(*offset), event)?;
+            document.route = route;
+            Ok(serde_json::to_writer(output, &document)?)
+        }
     }
 }
 
@@ -117,10 +142,18 @@ pub(super) async fn events(
     let (media_type, (framing, format)) = negotiate(&headers, &EVENT_FORMATS)?;
     let ((after, follows), times) = (follow::range(&mut parameters, &headers, framing)?, parameters.times()?);
     parameters.finish()?;
+    let (identity, state) =
+        (caller.hub.identity(), Mutex::new((JellyWriter::default(), caller.hub.routes(&name))));
     let feed = caller.call(move |hub| hub.events(&name, after, times)).await?;
     let media_type = if framing == Framing::Lines { JSON_LINES } else { media_type };
-    let write = move |output: &mut _, (offset, event): &(u64, std::sync::Arc<_>)| {
-        write_event(output, format, *offset, event)
+    let write = move |output: &mut _, item: &(u64, _)| {
+        let (jelly, routes) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+        let route = (framing == Framing::ServerSent)
+            .then(|| routes.of(item.0))
+            .transpose()
+            .map_err(io::Error::other)?;
+        let route = route.map(|before| format!("{before},{identity}").trim_start_matches(',').into());
+        write_event(output, (framing, format), item, (jelly, route))
     };
     follow::respond(caller, (media_type, framing), (feed, follows), |(offset, _)| *offset, write).await
 }
@@ -130,9 +163,15 @@ pub(super) async fn event(
     Path((name, iri)): Path<(String, String)>,
     headers: HeaderMap,
 ) -> Answer {
-    let (media_type, (_, format)) = negotiate(&headers, &EVENT_FORMATS[..5])?;
-    let (offset, event) = caller.call(move |hub| hub.event(&name, &iri)).await?;
-    let mut body = Vec::new();
-    write_event(&mut body, format, offset, &event).map_err(Error::from)?;
+    let (media_type, manner) = negotiate(&headers, &[&EVENT_FORMATS[..6], &GRAPH_OF_EVENT].concat())?;
+    let find = move |hub: &Hub| {
+        iri.parse().map_or_else(|_| hub.event(&name, &iri), |offset| hub.event_at(&name, offset))
+    };
+    let (found, mut body) = (caller.call(find).await?, Vec::new());
+    match manner.1 {
+        Some(format) if !format.supports_datasets() => write_quads(&mut body, format, &found.1.triples),
+        _ => write_event(&mut body, manner, &found, (&mut JellyWriter::default(), None)),
+    }
+    .map_err(Error::from)?;
     Ok(([(CONTENT_TYPE, media_type)], body).into_response())
 }

@@ -19,7 +19,7 @@ use crate::hub::{Shared, read, write};
 use crate::network::producers_first;
 use crate::service::lock;
 use crate::watermark::START;
-use crate::{Error, Notice};
+use crate::{Error, Notice, subtree_prefix};
 
 /// The next start removes an ephemeral query in any case.
 fn survives(charter: &Charter) -> Survives {
@@ -43,6 +43,7 @@ impl Evaluator<'_> {
             };
         }
         charter.output.iter().try_for_each(|output| self.check_output(output, &query))?;
+        self.make_subtrees(&charter, &query)?;
         let (affinity, starts_now) = (Affinity::of(&charter, &query), charter.definition.from.is_none());
         let home = affinity
             .as_ref()
@@ -98,10 +99,29 @@ impl Evaluator<'_> {
         Ok((registered, true))
     }
 
+    /// A subtree collects events only once it exists.
+    fn make_subtrees(&mut self, charter: &Charter, query: &Query) -> Result<(), Error> {
+        let streams = query.windows().iter().map(|window| window.stream.as_str());
+        let subtrees: Vec<_> = streams.filter(|name| subtree_prefix(name).is_some()).collect();
+        let Some(first) = subtrees.first() else { return Ok(()) };
+        if charter.definition.from.is_some() {
+            return Err(Error::Invalid(format!(
+                "<{first}> is a subtree, which has no history for `from` to start in"
+            )));
+        }
+        let settings = &self.shared.options.streams;
+        self.shared.store.write(Survives::Crash, |db| streams::make_missing(db, subtrees, settings))?;
+        self.sweep_soon();
+        Ok(())
+    }
+
     fn check_output(&self, output: &str, query: &Query) -> Result<(), Error> {
-        if self.producers.contains_key(output) || output.starts_with(STREAM_PREFIX) {
+        if self.producers.contains_key(output)
+            || output.starts_with(STREAM_PREFIX)
+            || subtree_prefix(output).is_some()
+        {
             return Err(Error::Conflict(format!(
-                "stream <{output}> is another query's output, or a container's; give this query another name"
+                "stream <{output}> is another query's output, a container's or a subtree; give this query another name"
             )));
         }
         let upstream = query.windows().iter().filter_map(|window| self.producers.get(&window.stream));

@@ -21,6 +21,8 @@ use crate::watermark::{END, START};
 
 /// The most events in one entry. Longer ones would compress better, but are packed on one thread.
 pub(crate) const LONGEST_ENTRY: usize = 512;
+/// The IRIs of events that are named after a broker's message, and are known by that alone.
+pub(crate) const MESSAGE_NAMESPACE: &str = "urn:tripletide:message:";
 const NAMES_TO_A_BLOCK: u64 = 500;
 // Bytes that UTF-8 never has.
 const LITERAL: u8 = 0xfd;
@@ -75,10 +77,14 @@ pub(crate) struct Run {
     pub digests: Vec<Option<u128>>,
     /// The events, packed.
     pub body: Option<Vec<u8>>,
+    pub route: Option<Arc<str>>,
 }
 
 /// Stands for an event's name and content, whatever the order of its triples and the labels of its blank nodes.
 pub(crate) fn digest(event: &Event, seed: u64, text: &mut Vec<u8>) -> u128 {
+    if let Some(message) = event.name.as_iri().and_then(|iri| iri.strip_prefix(MESSAGE_NAMESPACE)) {
+        return xxh3_128_with_seed(message.as_bytes(), seed);
+    }
     let mut labels = HashMap::default();
     let mut hash = |terms: &[Term]| {
         text.clear();
@@ -176,8 +182,9 @@ pub(crate) fn append(
         watermark_before.micros(),
         watermark_after.micros(),
         body,
+        run.route.as_deref(),
     );
-    execute(db, "INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+    execute(db, "INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
     let (previous, place) = (stream.head.position, Place { position: db.last_insert_rowid() as u64, offset });
     (stream.head, stream.watermark, stream.latest) = (place, watermark_after, stream.latest.max(latest));
     stream.bytes += weight(body.len() as u64, events.len() as u64);
@@ -302,6 +309,17 @@ pub(crate) fn place_before(db: &Connection, stream: &Stream, offset: u64) -> Res
         Ok(Some(Place { position: row.get(0)?, offset: row.get(1)? }))
     })?
     .pop())
+}
+
+/// The offsets of the entry that has an event, and its route.
+pub(crate) fn route(
+    db: &Connection,
+    stream: &Stream,
+    offset: u64,
+) -> Result<Option<(RangeInclusive<u64>, String)>, Error> {
+    let sql = "SELECT last_offset - count + 1, last_offset, coalesce(route, '') FROM log
+        WHERE stream = ? AND last_offset >= ? ORDER BY last_offset, position LIMIT 1";
+    Ok(select(db, sql, (stream.id, offset), |row| Ok(Some((row.get(0)?..=row.get(1)?, row.get(2)?))))?.pop())
 }
 
 /// The position of the last entry that there has been, in any stream.

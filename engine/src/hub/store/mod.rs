@@ -1,5 +1,6 @@
 //! The data directory: one SQLite database, which one process has open.
 
+pub(super) mod bookmarks;
 pub(super) mod checkpoints;
 pub(super) mod containers;
 pub(super) mod knowledge;
@@ -24,8 +25,12 @@ use crate::service::lock;
 /// The version of the stored format that this release writes.
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 /// Each makes the next version from the one before. Once released, none is changed.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("format-1.sql"),
+    include_str!("format-2.sql"),
+    include_str!("format-3.sql"),
+    include_str!("format-4.sql"),
+];
 const DATABASE: &str = "tripletide.db";
 const WRITE_AHEAD_LOG: &str = "tripletide.db-wal";
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"TTid");

@@ -8,7 +8,7 @@ use super::log::Place;
 use super::{execute, from_json, select, to_json};
 use crate::Error;
 use crate::hub::rights::Reads;
-use crate::hub::{Receipt, StreamSettings};
+use crate::hub::{Receipt, Retention, StreamSettings};
 use crate::watermark::START;
 
 /// An event stamped this close to its arrival shows that its stream is live.
@@ -16,6 +16,9 @@ const LIVE_WITHIN: Span = Span::from_micros(60_000_000);
 /// The silence after which a stream is idle is its lateness, within these bounds. Without any, the
 /// time that requests take would make their events late.
 const IDLE_AFTER: [Span; 2] = [Span::from_micros(100_000), Span::from_micros(1_000_000)];
+
+/// A subtree needs its copies only until its queries have read them.
+const COPIES_KEPT_FOR: Span = Span::from_micros(60_000_000);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Stream {
@@ -26,6 +29,9 @@ pub(crate) struct Stream {
     pub settings: StreamSettings,
     /// If it is a query's output, all that its events may have been made from.
     pub sources: Option<Reads>,
+    /// Whether it gets a copy of each event that is published under its name.
+    #[serde(default)]
+    pub is_subtree: bool,
     pub head: Place,
     /// The offset of the last event that retention has removed.
     pub removed: u64,
@@ -38,12 +44,17 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub(crate) fn new(name: &str, settings: StreamSettings) -> Self {
+    pub(crate) fn new(name: &str, mut settings: StreamSettings) -> Self {
+        let is_subtree = crate::subtree_prefix(name).is_some();
+        if is_subtree {
+            settings.retention = Retention { age: Some(COPIES_KEPT_FOR), bytes: None };
+        }
         Self {
             id: 0,
             name: Some(name.into()),
             settings,
             sources: None,
+            is_subtree,
             head: Place::default(),
             removed: 0,
             late: 0,
@@ -104,6 +115,20 @@ pub(crate) fn find(db: &Connection, name: &str) -> Result<Option<Stream>, Error>
 
 pub(crate) fn get(db: &Connection, name: &str) -> Result<Stream, Error> {
     find(db, name)?.ok_or_else(|| Error::NotFound(format!("there is no stream <{name}>")))
+}
+
+/// Makes those of some streams that are not there.
+pub(crate) fn make_missing<'a>(
+    db: &Connection,
+    names: impl IntoIterator<Item = &'a str>,
+    settings: &StreamSettings,
+) -> Result<(), Error> {
+    for name in names {
+        if find(db, name)?.is_none() {
+            Stream::new(name, settings.clone()).save(db)?;
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn all(db: &Connection) -> Result<Vec<Stream>, Error> {

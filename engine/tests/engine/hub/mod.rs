@@ -1,6 +1,7 @@
 //! The durable engine, with a clock that the tests move.
 
 mod data;
+mod intake;
 mod rights;
 mod sharing;
 pub(crate) mod space;

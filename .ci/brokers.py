@@ -1,0 +1,146 @@
+"""Round trips through real brokers, with restarts: brokers.py TRIPLETIDE [BENCHES]
+
+Given the benchmark program, it times each source against its client crate instead.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from services import (
+    PASSWORD,
+    USER,
+    ActiveMq,
+    Broker,
+    Kafka,
+    Mosquitto,
+    Server,
+    call,
+    make_certificate,
+    wait_until,
+)
+
+RECORDS = 'records = { time_field = "time" }'
+NUMBERS = "SELECT ?n { ?record <urn:tripletide:field:n> ?n }"
+TIMED = 200_000
+
+
+def readings(numbers: range) -> list[str]:
+    return [
+        json.dumps({"time": 1767225600000 + n, "n": n, "room": f"r{n % 100}", "degrees": 21.5})
+        for n in numbers
+    ]
+
+
+@contextmanager
+def running(server: Server) -> Iterator[Server]:
+    server.start()
+    try:
+        server.wait_for_connections()
+        yield server
+    except AssertionError:
+        print(server.log.read_text()[-3000:])
+        raise
+    finally:
+        server.stop(kill=True)
+
+
+def round_trip(tripletide: str, folder: Path, broker: Broker) -> None:
+    """Readings go in by a subtree of topics, and come out as a query's reports and as a stream's events."""
+    config = f"""
+        [sources.in]\n{broker.settings}\ntopic = "plant/*"\n{RECORDS}
+        [sinks.reports]\n{broker.settings}\nquery = "numbers"\ntopic = "out"
+        [sinks.events]\n{broker.settings}\nstream = "plant/a"\ntopic = "copies/a"
+    """
+    reports, copies = dict(broker.read("out")), dict(broker.read("copies/a"))
+    with running(Server(tripletide, folder, type(broker).__name__, config)) as server:
+        server.request("PUT", "/queries/numbers?stream=plant/*", NUMBERS)
+        broker.publish("plant/a", [*readings(range(1000)), "{broken"])
+        wait_until(lambda: server.events("plant/a") == 1000, "the first readings are stored")
+        broker.stop()
+        broker.start()
+        broker.publish("plant/b/c", readings(range(1000, 3000)))
+        wait_until(lambda: server.events("plant/b/c") > 0, "the source is back")
+        server.stop(kill=True)
+        broker.publish("plant/a", readings(range(3000, 4000)))
+        server.start()
+        wait_until(lambda: server.events("plant/a") >= 2000, "the backlog is stored")
+        wait_until(lambda: server.events("plant/b/c") >= 2000, "the other backlog is stored")
+        server.request("POST", "/streams/plant%2F*/watermark", '{"time": "2026-01-02"}')
+
+        def has_all() -> bool:
+            reports.update(broker.read("out"))
+            copies.update(broker.read("copies/a"))
+            rows = (row for text in reports.values() for row in json.loads(text)["results"]["bindings"])
+            return {int(row["n"]["value"]) for row in rows} == set(range(4000)) and len(copies) >= 2000
+
+        wait_until(has_all, "every reading has come back")
+        assert sorted(reports) == list(range(1, len(reports) + 1))
+        assert server.events("plant/a") + server.events("plant/b") == 4000 or not broker.identifies_messages
+        assert "{broken" in server.request("GET", "/streams/dead-letters%2Fin/events")
+
+
+def relay(tripletide: str, folder: Path, brokers: list[Broker]) -> None:
+    """Two servers each join all the brokers both ways, so that every route is a loop."""
+    tables = (
+        f'[{role}.c{number}]\n{broker.settings}\nstream = "ring"\n'
+        for role in ["sources", "sinks"]
+        for number, broker in enumerate(brokers)
+    )
+    config = "".join(tables)
+    with ExitStack() as stack:
+        servers = [stack.enter_context(running(Server(tripletide, folder, name, config))) for name in "ab"]
+        servers[0].request("POST", "/streams/ring/events", "[] <urn:says> 'hello' .")
+        # Each of the first server's sinks sends it, and both servers hear each of those.
+        wait_until(
+            lambda: all(server.total("messages") >= len(brokers) for server in servers), "it is relayed"
+        )
+        wait_until(lambda: servers[0].total("echoes") >= 2 * len(brokers) - 1, "it has come back")
+        assert [server.events("ring") for server in servers] == [1, 1]
+
+
+def measure(tripletide: str, benches: str, folder: Path, broker: Broker) -> None:
+    """Both read the same backlog, for which each has subscribed beforehand."""
+    config = f'[sources.in]\nurl = "{broker.url}"\ntopic = "timed"\n{RECORDS}\n'
+    config += "" if isinstance(broker, Kafka) else f'user = "{USER}"\npassword = "{PASSWORD}"'
+    alone = [benches, "consume", broker.url, "timed", USER, PASSWORD]
+    with running(Server(tripletide, folder, type(broker).__name__, config)) as server:
+        call(*alone, 0)
+        server.stop()
+        broker.publish("timed", readings(range(TIMED)))
+        theirs = TIMED / float(call(*alone, TIMED))
+        server.start()
+        start = time.monotonic()
+        wait_until(lambda: server.total("messages") >= TIMED, "all are stored", 600)
+        ours = TIMED / (time.monotonic() - start)
+    print(
+        f"| {type(broker).__name__} | {ours / 1000:.0f}k | {theirs / 1000:.0f}k | {ours / theirs:.0%} |",
+        flush=True,
+    )
+
+
+def main(tripletide: str, benches: str | None = None) -> None:
+    tripletide = str(Path(tripletide).resolve())
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        folder = Path(name)
+        make_certificate(folder)
+        brokers = [Mosquitto(folder), Kafka(folder), ActiveMq(folder)]
+        for broker in brokers:
+            stack.callback(broker.stop)
+            broker.start()
+            if benches:
+                measure(tripletide, benches, folder, broker)
+            else:
+                round_trip(tripletide, folder, broker)
+                print(f"{type(broker).__name__}: nothing is lost across restarts", flush=True)
+        if not benches:
+            relay(tripletide, folder, brokers)
+            print("An event that is relayed through all of them is stored once")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,121 @@
+//! Finds the separator and the header of CSV, from its first rows.
+
+use std::collections::BTreeMap;
+
+use csv::ReaderBuilder;
+
+use super::fields::{BUILT_IN, essence, variables};
+use super::numbers::plain;
+use super::options::RecordOptions;
+use super::times::looks_like_a_date;
+use crate::error::Fault;
+
+/// Where several fit, the last is taken, since a comma is often part of a value.
+const SEPARATORS: [u8; 4] = *b",|;\t";
+
+type Row = Vec<String>;
+
+pub(super) struct Dialect {
+    pub separator: u8,
+    pub names: Vec<String>,
+    /// How many rows come before the data.
+    pub preamble: usize,
+    /// The first rows of the data.
+    pub sample: Vec<Row>,
+}
+
+pub(super) fn reader(separator: u8) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true);
+    builder
+}
+
+fn width(row: &Row) -> usize {
+    row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+}
+
+/// The commonest size of the rows that are not empty, and how many have it.
+fn commonest(rows: &[Row], size: impl Fn(&Row) -> usize) -> (usize, usize) {
+    let mut counts = BTreeMap::new();
+    rows.iter().filter(|row| width(row) > 0).for_each(|row| *counts.entry(size(row)).or_default() += 1);
+    counts.into_iter().max_by_key(|(_, count)| *count).unwrap_or_default()
+}
+
+/// The names that the user expects of the columns.
+fn expected(options: &RecordOptions) -> Vec<String> {
+    let names = variables(options).iter().map(|(name, _)| name).chain(&options.time_fields);
+    names.filter(|name| !BUILT_IN.contains(&name.as_str())).map(|name| essence(name)).collect()
+}
+
+impl Dialect {
+    /// `None` if the text has no header, or not yet.
+    pub(super) fn find(text: &[u8], options: &RecordOptions) -> Result<Option<Self>, Fault> {
+        let expected = expected(options);
+        let known = |row: &Row| row.iter().filter(|cell| expected.contains(&essence(cell))).count();
+        let tables = SEPARATORS.map(|separator| {
+            let records = reader(separator).from_reader(text).into_byte_records().flatten();
+            let cells = |record: csv::ByteRecord| {
+                record.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect()
+            };
+            (separator, records.map(cells).collect::<Vec<Row>>())
+        });
+        let fit = |(separator, rows): &(u8, Vec<Row>)| {
+            let (columns, alike) = commonest(rows, Vec::len);
+            let named = match options.fields.len() {
+                0 => rows.iter().filter(|row| row.len() >= columns).map(known).max().unwrap_or(0),
+                given => usize::from(given == columns),
+            };
+            (named, columns > 1, alike, columns > 1 || *separator == b',')
+        };
+        let Some((separator, mut rows)) = tables.into_iter().max_by_key(fit) else { return Ok(None) };
+        if !options.fields.is_empty() {
+            return Ok(Some(Self { separator, names: options.fields.clone(), preamble: 0, sample: rows }));
+        }
+
+        // A title is narrower than the table, or fills only one cell.
+        let (usual, _) = commonest(&rows, width);
+        let is_wide = |row: &Row| {
+            let filled = row.iter().filter(|cell| !cell.is_empty()).count();
+            width(row) >= usual.max(1) && (filled > 1 || filled == 1 && usual <= 2)
+        };
+        let most = rows.iter().map(known).max().unwrap_or(0);
+        let is_header = |row: &Row| known(row) == most && (most > 0 || is_wide(row));
+        let header = rows.iter().position(|row| is_header(row) && is_wide(row));
+        let Some(header) = header.or_else(|| rows.iter().position(is_header)) else { return Ok(None) };
+        let sample = rows.split_off(header + 1);
+        let mut names = rows.swap_remove(header);
+        let is_value = |cell: &String| looks_like_a_date(cell) || cell.contains('.') && plain(cell).is_some();
+        if most == 0 && (names.iter().any(is_value) || names.iter().all(|cell| plain(cell).is_some())) {
+            return Err(Fault::new("there seems to be no header: name the columns with --fields"));
+        }
+        names.truncate(sample.iter().chain([&names]).map(width).max().unwrap_or(0).min(names.len()));
+        for (number, name) in (1..).zip(&mut names).filter(|(_, name)| essence(name).is_empty()) {
+            *name = format!("column{number}");
+        }
+        Ok(Some(Self { separator, names, preamble: header + 1, sample }))
+    }
+
+    /// Refuses a header that lacks what the user has named, or has a name twice.
+    pub(super) fn check(&self, options: &RecordOptions, needs_time: bool) -> Result<(), String> {
+        let has = |wanted: &str| {
+            BUILT_IN.contains(&wanted) || self.names.iter().any(|name| essence(name) == essence(wanted))
+        };
+        let lacking =
+            |what: String| Err(format!("no column is named {what}; there are {}", self.names.join(", ")));
+        if needs_time && !options.time_fields.is_empty() && !options.time_fields.iter().any(|name| has(name))
+        {
+            return lacking(format!("{:?}, for the time", options.time_fields.join("\" or \"")));
+        }
+        if let Some((name, _)) =
+            variables(options).iter().find(|(name, is_required)| *is_required && !has(name))
+        {
+            return lacking(format!("{name:?}, for the mapping's ?{name}"));
+        }
+        let (expected, mut seen) = (expected(options), foldhash::HashSet::default());
+        let matters = |name: &&String| options.mapping.is_none() || expected.contains(&essence(name));
+        match self.names.iter().filter(matters).find(|name| !seen.insert(super::fields::identifier(name))) {
+            Some(name) => Err(format!("two columns are named {name:?}")),
+            None => Ok(()),
+        }
+    }
+}

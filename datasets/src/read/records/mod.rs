@@ -1,0 +1,23 @@
+//! CSV and JSON, whose records become events.
+
+mod dialect;
+mod fields;
+mod json;
+mod numbers;
+mod options;
+mod shape;
+mod table;
+mod times;
+
+pub(super) use json::{json_fault, parse as parse_json};
+pub use options::{
+    DateOrder, DecimalMark, FIELD_NAMESPACE, RecordOptions, Shaper, Shaping, Template, TimeUnit,
+};
+pub(super) use table::parse as parse_table;
+
+/// What the records of one input have in common.
+pub(super) struct Setting<'a> {
+    pub options: &'a RecordOptions,
+    pub scope: usize,
+    pub base_iri: &'a str,
+}

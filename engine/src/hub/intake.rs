@@ -1,0 +1,302 @@
+//! Takes in the messages of a broker. Each is stored once if it can be told from others, and a bad one
+//! becomes a dead letter.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use rayon::prelude::*;
+use tripletide_datasets::{Format, Input, Message, RecordOptions, Rejected, UNSTAMPED, is_identified};
+use tripletide_model::{Event, Term, Timestamp};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::appender::{FURTHEST_AHEAD, Pace, Publication, Request};
+use super::store::log::{self, MESSAGE_NAMESPACE};
+use super::store::streams;
+use super::{BASE_IRI, Hub, RecordSettings, check_name};
+use crate::service::lock;
+use crate::watermark::START;
+use crate::{Error, subtree_prefix};
+
+const LONGEST_MESSAGE: u64 = 256 << 20;
+/// How much of a bad message its dead letter holds.
+const LONGEST_QUOTE: usize = 1 << 20;
+
+/// One message, as a broker has delivered it.
+#[derive(Clone, Debug, Default)]
+pub struct Delivery {
+    /// The stream that it is for.
+    pub stream: Arc<str>,
+    /// Its content: RDF, JSON or CSV.
+    pub payload: Vec<u8>,
+    /// The format of that, if it is known.
+    pub format: Option<Format>,
+    /// What the broker calls it each time that it delivers it.
+    pub identity: Option<String>,
+    /// When it was sent, which is the time of events that state none.
+    pub sent: Option<Timestamp>,
+    /// The servers and topics that it has passed, with commas between.
+    pub route: Arc<str>,
+    /// The ordered part of the source that it is from.
+    pub partition: usize,
+    /// Whether it may have the events of earlier ones again, as a list of the latest readings does.
+    pub repeats_events: bool,
+}
+
+/// What became of some deliveries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// How many events were new.
+    pub events: u64,
+    /// How many had been stored already.
+    pub duplicates: u64,
+    /// How many messages or records were bad.
+    pub dead_letters: u64,
+}
+
+/// The hub's end of one source of messages.
+pub struct Intake {
+    hub: Hub,
+    name: String,
+    records: Option<RecordOptions>,
+    dead_letters: Arc<str>,
+    /// The greatest time that each partition has shown.
+    reached: BTreeMap<usize, Timestamp>,
+    /// The streams that it has written to, each with whether its watermark is held back.
+    streams: BTreeMap<Arc<str>, bool>,
+}
+
+/// What one message held.
+#[derive(Default)]
+struct Content {
+    events: Vec<Event>,
+    /// The cause and the text of each bad part.
+    faults: Vec<(String, String)>,
+}
+
+impl Hub {
+    /// An intake for the source with this name. Without `records`, those of each stream's settings apply.
+    pub fn intake(
+        &self,
+        name: &str,
+        records: Option<&RecordSettings>,
+        dead_letters: &str,
+    ) -> Result<Intake, Error> {
+        self.check_admin("take in messages")?;
+        check_name("stream", dead_letters)?;
+        Ok(Intake {
+            hub: self.clone(),
+            name: name.into(),
+            records: records.map(|records| records.options(&self.parser())).transpose()?,
+            dead_letters: dead_letters.into(),
+            reached: BTreeMap::new(),
+            streams: BTreeMap::new(),
+        })
+    }
+}
+
+impl Intake {
+    /// Stores some messages; they are on disk when it returns. While any partitions are `active`, the
+    /// watermark is that of the slowest of them.
+    pub fn take(&mut self, deliveries: &[Delivery], active: &[usize]) -> Result<Tally, Error> {
+        let (now, mut groups) = (self.hub.shared.options.clock.now(), BTreeMap::<_, Vec<_>>::new());
+        deliveries.iter().for_each(|delivery| groups.entry(&delivery.stream).or_default().push(delivery));
+        let (mut runs, mut letters) = (Vec::<(&Delivery, Vec<Event>)>::new(), Vec::new());
+        for (stream, deliveries) in groups {
+            for (delivery, mut content) in deliveries.iter().zip(self.read(stream, &deliveries)?) {
+                content
+                    .events
+                    .iter_mut()
+                    .zip(0..)
+                    .for_each(|(event, number)| identify(event, delivery, number));
+                for event in content.events.extract_if(.., |event| event.time > now + FURTHEST_AHEAD) {
+                    let cause =
+                        format!("its time, {}, is more than an hour ahead of the server's clock", event.time);
+                    content.faults.push((cause, quote(&delivery.payload)));
+                }
+                let faults = content.faults.into_iter().enumerate();
+                letters.extend(faults.map(|(number, fault)| self.dead_letter(delivery, number, fault)));
+                for event in &content.events {
+                    let reached = self.reached.entry(delivery.partition).or_insert(START);
+                    *reached =
+                        (*reached).max(if event.time == UNSTAMPED { now } else { event.time.min(now) });
+                }
+                match runs.last_mut() {
+                    Some((last, events)) if (&last.stream, &last.route) == (stream, &delivery.route) => {
+                        events.append(&mut content.events)
+                    }
+                    _ => runs.extend((!content.events.is_empty()).then_some((*delivery, content.events))),
+                }
+            }
+        }
+
+        let slowest =
+            active.iter().map(|partition| self.reached.get(partition).copied().unwrap_or(START)).min();
+        let mut publications = Vec::new();
+        for (Delivery { stream, route, .. }, events) in runs {
+            self.streams.insert(Arc::clone(stream), slowest.is_some());
+            let publication = self.hub.publication(stream, events, None)?;
+            let pace = slowest.map_or(Pace::Own, |_| Pace::Held(START));
+            publications.push(Publication { pace, route: Some(Arc::clone(route)), ..publication });
+        }
+        let pace = slowest.map_or(Pace::Released, Pace::Held);
+        for (stream, is_held) in self.streams.iter_mut().filter(|(_, is_held)| **is_held || slowest.is_some())
+        {
+            publications.push(Publication { pace, ..Publication::empty(stream) });
+            *is_held = slowest.is_some();
+        }
+        let dead_letters = letters.len() as u64;
+        if !letters.is_empty() {
+            self.hub.store_events(&self.dead_letters, letters, None)?;
+        }
+        Ok(Tally { dead_letters, ..self.store(publications)? })
+    }
+
+    /// Stops the clock of its streams until the next messages, since a source that is cut off is not idle.
+    pub fn pause(&mut self) -> Result<(), Error> {
+        self.streams.values_mut().for_each(|is_held| *is_held = true);
+        let held = |stream: &Arc<str>| Publication { pace: Pace::Held(START), ..Publication::empty(stream) };
+        self.store(self.streams.keys().map(held).collect()).map(drop)
+    }
+
+    /// The greatest time that a partition has shown.
+    pub fn reached(&self, partition: usize) -> Option<Timestamp> {
+        self.reached.get(&partition).copied()
+    }
+
+    /// All are sent before any is waited for, so that they share a sync.
+    fn store(&self, publications: Vec<Publication>) -> Result<Tally, Error> {
+        let send = |publication| {
+            let (reply, answer) = crossbeam_channel::bounded(1);
+            let _ = self.hub.shared.appends.send(Request::Publish(publication, reply));
+            answer
+        };
+        let mut tally = Tally::default();
+        for answer in publications.into_iter().map(send).collect::<Vec<_>>() {
+            let receipt = answer.recv().map_err(|_| Error::Stopped)??;
+            (tally.events, tally.duplicates) =
+                (tally.events + receipt.accepted, tally.duplicates + receipt.duplicates);
+        }
+        Ok(tally)
+    }
+
+    fn read(&self, stream: &str, deliveries: &[&Delivery]) -> Result<Vec<Content>, Error> {
+        let found = self.hub.shared.store.read(|db| streams::find(db, stream))?;
+        let is_closed =
+            subtree_prefix(stream).is_some() || found.as_ref().is_some_and(|found| found.sources.is_some());
+        if is_closed || check_name("stream", stream).is_err() {
+            let fault = |delivery: &&Delivery| {
+                ("nothing can be published to its stream".into(), quote(&delivery.payload))
+            };
+            return Ok(deliveries
+                .iter()
+                .map(|delivery| Content { events: Vec::new(), faults: vec![fault(delivery)] })
+                .collect());
+        }
+        let settings = found.map_or_else(|| self.hub.shared.options.streams.clone(), |found| found.settings);
+        let records = self.records.clone().map_or_else(|| settings.record_options(&self.hub.parser()), Ok)?;
+        let records = RecordOptions { stream: Some(stream.into()), ..records };
+        let read = |payload: Vec<u8>, format: Option<Format>| {
+            let rejected = Arc::new(Mutex::new(Vec::new()));
+            let input = Input::text("message", payload).with_base_iri(BASE_IRI).with_limit(LONGEST_MESSAGE);
+            let input = format.into_iter().fold(input, Input::with_format).with_records(records.clone());
+            let bin = Arc::clone(&rejected);
+            let input = input.with_rejects(move |bad| lock(&bin).push(bad));
+            let message =
+                Message::read(input, settings.time_property.as_deref(), self.hub.shared.new_scope());
+            (message, std::mem::take(&mut *lock(&rejected)))
+        };
+        let alone = |delivery: &&Delivery| match read(delivery.payload.clone(), delivery.format) {
+            (Ok(Message { events, .. }), rejected) => {
+                Content { events, faults: rejected.into_iter().map(fault).collect() }
+            }
+            (Err(error), _) => {
+                Content { events: Vec::new(), faults: vec![(error.to_string(), quote(&delivery.payload))] }
+            }
+        };
+
+        // Starting a parser costs more than a record does, so objects of JSON are read as the lines of one text.
+        if deliveries.iter().all(|delivery| is_one_record(delivery)) {
+            let mut text = Vec::new();
+            for Delivery { payload, .. } in deliveries {
+                text.extend(
+                    payload.iter().map(|byte| if *byte == b'\n' { b'\r' } else { *byte }).chain([b'\n']),
+                );
+            }
+            if let (Ok(Message { events, lines, .. }), rejected) = read(text, Some(Format::JsonLines)) {
+                let mut contents: Vec<_> = deliveries.iter().map(|_| Content::default()).collect();
+                events
+                    .into_iter()
+                    .zip(lines)
+                    .for_each(|(event, line)| contents[line as usize - 1].events.push(event));
+                // A message that fails may be several lines of JSON, and not one.
+                for Rejected { line, .. } in rejected {
+                    contents[line as usize - 1] = alone(&deliveries[line as usize - 1]);
+                }
+                return Ok(contents);
+            }
+        }
+        Ok(deliveries.par_iter().map(alone).collect())
+    }
+
+    fn dead_letter(&self, delivery: &Delivery, number: usize, (cause, text): (String, String)) -> Event {
+        let name = message_name(delivery, usize::MAX - number).unwrap_or_else(|| self.hub.mint_name());
+        let facts =
+            [("source", &*self.name), ("stream", &delivery.stream), ("cause", &cause), ("payload", &text)];
+        let triple = |(property, value)| {
+            [name.clone(), Term::iri(&format!("urn:tripletide:{property}")), Term::string(value)]
+        };
+        let time = delivery.sent.filter(|sent| *sent <= self.hub.shared.options.clock.now());
+        Event { triples: facts.map(triple).into(), name, time: time.unwrap_or(UNSTAMPED) }
+    }
+}
+
+fn fault(Rejected { cause, text, .. }: Rejected) -> (String, String) {
+    (cause, quote(text.as_bytes()))
+}
+
+fn quote(payload: &[u8]) -> String {
+    String::from_utf8_lossy(&payload[..payload.len().min(LONGEST_QUOTE)]).into_owned()
+}
+
+fn is_one_record(Delivery { payload, format, .. }: &Delivery) -> bool {
+    let opens_object =
+        payload.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""));
+    opens_object
+        && matches!(format, None | Some(Format::Json | Format::JsonLines))
+        && !Format::has_json_ld_keywords(payload)
+}
+
+/// The same for each delivery of a message, and for no other.
+fn message_name(delivery: &Delivery, number: usize) -> Option<Term> {
+    let mut hasher = Xxh3::new();
+    let parts =
+        [delivery.identity.as_ref()?.as_bytes(), &[0], &(number as u64).to_le_bytes(), &delivery.payload];
+    parts.iter().for_each(|part| hasher.update(part));
+    Some(named_by(hasher.digest128()))
+}
+
+fn named_by(digest: u128) -> Term {
+    Term::iri(&format!("{MESSAGE_NAMESPACE}{digest:032x}"))
+}
+
+/// Gives an event what it lacks of a name and a time, so that the log knows it if it comes again.
+fn identify(event: &mut Event, delivery: &Delivery, number: usize) {
+    if !is_identified(event) {
+        event.time = delivery.sent.filter(|_| event.time == UNSTAMPED).unwrap_or(event.time);
+        let name = match delivery.repeats_events {
+            _ if event.name.is_iri() => None,
+            true if event.time == UNSTAMPED => None,
+            true => Some(named_by(log::digest(event, event.time.micros() as u64, &mut Vec::new()))),
+            false => message_name(delivery, number),
+        };
+        if let Some(name) = name {
+            let old = std::mem::replace(&mut event.name, name);
+            event
+                .triples
+                .iter_mut()
+                .flatten()
+                .filter(|term| **term == old)
+                .for_each(|term| term.clone_from(&event.name));
+        }
+    }
+}
