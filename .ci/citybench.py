@@ -29,9 +29,9 @@ WINDOW = re.compile(
     r"(from\s+)?stream\s*<([^>]+)>\s*\[range (\d+m?s)\s*(?:(?:step|slide) (\d+m?s))?\s*\]", re.IGNORECASE
 )
 GRAPH = re.compile(r"from\s+(?:named\s+)?<([^>]+)>", re.IGNORECASE)
-# The reference is slow, so it checks five minutes, which the shortest stream lasts. A query that multiplies more
-# than three streams gives millions of rows, and is stopped sooner.
-CHECKED_MILLIS, CHECKED_OF_PRODUCTS = 300_000, 15_000
+# The reference is slow, so it checks five minutes, which the shortest stream lasts. A query that multiplies its
+# windows gives millions of rows, and is stopped sooner.
+CHECKED_MILLIS, CHECKED_ROWS = 300_000, 20_000
 
 Rows = Counter[tuple[tuple[str, str], ...]]
 
@@ -96,10 +96,6 @@ def millis(text: str) -> int:
     return int(text[:-2]) if text.endswith("ms") else 1000 * int(text[:-1])
 
 
-def horizon(text: str) -> int:
-    return CHECKED_MILLIS if len(WINDOW.findall(text)) <= 3 else CHECKED_OF_PRODUCTS
-
-
 def rows_of(report: Any) -> Rows:
     def comparable(term: dict[str, str]) -> str:
         is_number = term.get("datatype", "").endswith(("double", "integer", "decimal", "float"))
@@ -107,12 +103,12 @@ def rows_of(report: Any) -> Rows:
             f"{float(term['value']):.9g}" if is_number else "_" if term["type"] == "bnode" else term["value"]
         )
 
-    rows = report["results"]["bindings"]
+    rows = [{}] * report["boolean"] if "boolean" in report else report["results"]["bindings"]
     return Counter(tuple(sorted((name, comparable(term)) for name, term in row.items())) for row in rows)
 
 
 def reevaluate(
-    suite: Path, text: str, data: list[tuple[str | None, Path]], sensors: ox.Store
+    suite: Path, text: str, data: list[tuple[str | None, Path]], sensors: ox.Store, end: int
 ) -> dict[int, Rows]:
     store, windows = ox.Store(), []
     for name, path in data:
@@ -140,7 +136,7 @@ def reevaluate(
 
     reports, held = {}, set[ox.Quad]()
     previous: Rows = Counter()
-    for close in sorted({close for _, _, step in windows for close in range(step, horizon(text), step)}):
+    for close in sorted({close for _, _, step in windows for close in range(step, end, step)}):
         content: set[ox.Quad] = set()
         for quads, length, step in windows:
             end = close - close % step
@@ -154,7 +150,9 @@ def reevaluate(
     return {close: rows for close, rows in reports.items() if rows}
 
 
-def run(tripletide: str, suite: Path, query: Path, data: list[tuple[str | None, Path]]) -> dict[int, Rows]:
+def run(
+    tripletide: str, suite: Path, query: Path, data: list[tuple[str | None, Path]]
+) -> tuple[dict[int, Rows], int]:
     command = [
         tripletide,
         "run",
@@ -172,7 +170,7 @@ def run(tripletide: str, suite: Path, query: Path, data: list[tuple[str | None, 
         command += ["--stream", f"{stream}={suite}/streams/{stream.removeprefix(SES)}.csv"]
         command += ["--mapping", f"{stream}={MAPPINGS}/{kind_of(stream).lower()}.rq"]
         command += ["--fields", f"{stream}=user,position"] if kind_of(stream) == "Location" else []
-    reports, end = {}, horizon(uncommented(query))
+    reports, end, count = {}, CHECKED_MILLIS, 0
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert process.stdout and process.stderr
         for report in map(json.loads, process.stdout):
@@ -180,11 +178,13 @@ def run(tripletide: str, suite: Path, query: Path, data: list[tuple[str | None, 
             if close >= end:
                 break
             reports[close] = rows_of(report)
+            count += reports[close].total()
+            end = close + 1 if count > CHECKED_ROWS else end
         while end == CHECKED_MILLIS and process.stdout.read(1 << 20):
             pass
         process.stdout.close()
         assert process.wait() == 0, process.stderr.read()
-    return {close: rows for close, rows in reports.items() if rows}
+    return {close: rows for close, rows in reports.items() if rows}, end
 
 
 def uncommented(query: Path) -> str:
@@ -199,8 +199,10 @@ def main(tripletide: str, shared: str) -> None:
         text = uncommented(query)
         data: list[tuple[str | None, Path]] = [
             (name, culture if "cultural" in name.lower() else repository) for name in GRAPH.findall(text)
-        ] or [(None, repository)]
-        found, expected = run(tripletide, suite, query, data), reevaluate(suite, text, data, sensors)
+        ]
+        data += [(None, repository)] if query.parent.name == "cqels" else []
+        found, end = run(tripletide, suite, query, data)
+        expected = reevaluate(suite, text, data, sensors, end)
         differing = [close for close in found | expected if found.get(close) != expected.get(close)]
         assert not differing, f"{query} differs at {min(differing)} ms"
         rows = sum(rows.total() for rows in expected.values())

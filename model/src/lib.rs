@@ -7,6 +7,7 @@ mod interest;
 mod numeric;
 mod order;
 pub mod parcel;
+mod recent;
 mod report;
 mod small_map;
 mod term;

@@ -57,7 +57,7 @@ pub(crate) enum Kind {
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Text(ArcStr);
+pub(crate) struct Text(#[serde(deserialize_with = "crate::recent::deserialize")] ArcStr);
 
 impl Ord for Text {
     #[inline]

@@ -19,6 +19,7 @@ pub(super) struct Row {
 }
 
 #[derive(Oneof)]
+#[expect(clippy::large_enum_variant, reason = "most rows are quads, which boxes would slow")]
 pub(super) enum Content {
     #[prost(message, tag = 1)]
     Options(Options),

@@ -4,7 +4,7 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::proto::Iri;
 
-pub(super) const DAMAGED: &str = "it is not valid Protocol Buffers";
+const DAMAGED: &str = "it is not valid Protocol Buffers";
 
 /// Visits the tag of each field of a message, with its number or else its bytes.
 #[inline]
@@ -26,9 +26,12 @@ pub(super) fn each_field<'a>(
     Ok(())
 }
 
+/// A number, or else bytes.
+type Field<'a> = (u32, &'a [u8]);
+
 /// The fields with the first `N` tags, where they are present.
 #[inline]
-pub(super) fn fields<const N: usize>(message: &[u8]) -> Result<[Option<(u32, &[u8])>; N], String> {
+pub(super) fn fields<const N: usize>(message: &[u8]) -> Result<[Option<Field<'_>>; N], String> {
     let mut found = [None; N];
     each_field(message, |tag, number, bytes| {
         found.get_mut(tag as usize - 1).into_iter().for_each(|field| *field = Some((number, bytes)));

@@ -54,6 +54,7 @@ pub(super) fn recognise(
             if format == Format::Json { json_ld(&mut head)? } else { Format::JsonLdLines }
         }
         Format::Json if is_object(head_line(&mut head)?) => Format::JsonLines,
+        Format::JsonLines if lacks_lines(head_line(&mut head)?) => Format::Json,
         Format::Rdf(RdfFormat::JsonLd { .. }) if json_ld(&mut head)? == Format::JsonLdLines => {
             Format::JsonLdLines
         }
@@ -77,6 +78,11 @@ fn head_line(head: &mut Head) -> io::Result<&[u8]> {
 
 fn is_object(line: &[u8]) -> bool {
     line.starts_with(b"{") && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok()
+}
+
+/// Whether what is named JSON Lines starts as an array, as an indented object, or with old line ends.
+fn lacks_lines(line: &[u8]) -> bool {
+    line == b"{" || line.starts_with(b"[") || memchr::memmem::find(line, b"}\r{").is_some()
 }
 
 /// JSON-LD is in lines if more follows an object on the first.

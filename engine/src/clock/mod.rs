@@ -19,6 +19,8 @@ pub(crate) use self::schedule::{Schedule, bounds};
 pub(crate) use self::window::WindowClock;
 use crate::watermark::{END, START};
 
+const WORTH_A_PREVIEW: usize = 2048;
+
 /// What happens next for a query.
 pub(crate) enum Beat {
     Close(Close),
@@ -152,6 +154,21 @@ impl Clock {
         let windows = self.windows.iter_mut().map(|window| window.close(time, self.has_period)).collect();
         (self.done, self.is_fresh) = (self.done.max(Some(time)), false);
         Some(Beat::Close(Close { time, windows, stored: Vec::new() }))
+    }
+
+    /// If many events wait for the next close, the window as it would be then. That close is still to be made.
+    /// No event may come for an earlier one.
+    pub(crate) fn preview(&mut self, watermark: Timestamp) -> Option<Close> {
+        let [window] = &self.windows[..] else { return None };
+        let is_plain = !self.has_period && !self.uses_now && self.delays.is_empty();
+        let time = window.next_entry().filter(|_| is_plain && window.backlog() >= WORTH_A_PREVIEW)?;
+        if self.schedule.first_from(watermark) != Some(time) {
+            return None;
+        }
+        if self.alarms.last() != Some(&time) {
+            self.alarms.push(time, ());
+        }
+        Some(Close { time, windows: vec![self.windows[0].close(time, false)], stored: Vec::new() })
     }
 
     fn next_scheduled(&self) -> Option<Timestamp> {

@@ -179,6 +179,11 @@ impl WindowClock {
         WindowChange { horizon, entering, leaving: Vec::new() }
     }
 
+    /// If it has a step, the close that the first of its waiting events wait for.
+    pub(super) fn next_entry(&self) -> Option<Timestamp> {
+        self.waiting.first().copied().filter(|_| matches!(self.extent, Extent::Time { step: Some(_), .. }))
+    }
+
     /// The time of the first event that waits for the watermark in order to be counted.
     pub(super) fn next_to_count(&self) -> Option<Timestamp> {
         self.waiting.first().copied().filter(|_| !self.extent.is_timed())

@@ -42,6 +42,8 @@ use crate::workers::Workers;
 pub(crate) struct Manner {
     /// Whether the knowledge, and who is a member, may change once there have been events.
     pub follows_changes: bool,
+    /// Whether it may [feed ahead](Cohort::feed_ahead): no event is late, and no rule could fail on part of a window.
+    pub feeds_ahead: bool,
     /// Whether it is answered just once, in whole.
     pub is_one_shot: bool,
     /// Whether its operators' rows are counted.
@@ -150,6 +152,15 @@ impl Cohort {
         true
     }
 
+    /// Gives the workers the events of a long step before its close, so that process 0 need not hold them all.
+    /// What they find waits for that close's report.
+    pub(crate) fn feed_ahead(&mut self, watermark: Timestamp) -> Result<(), Error> {
+        let may_feed = self.manner.feeds_ahead && self.is_at_rest() && !self.query.invents_values();
+        let Some(close) = may_feed.then(|| self.clock.preview(watermark)).flatten() else { return Ok(()) };
+        self.flows.distribute(self.made, close, || None, &mut self.branches, false);
+        self.evaluate_before(self.made + 1, |_| Budget::UNLIMITED, 0).map(drop)
+    }
+
     /// Closes a query that has no windows, now.
     pub(crate) fn look(&mut self, advance: u64, stored: Vec<StoredChange>) {
         self.close(advance, Close { time: Timestamp::now(), windows: Vec::new(), stored });
@@ -198,7 +209,16 @@ impl Cohort {
         windows: i64,
     ) -> Result<Vec<Work>, Error> {
         self.evaluated += most.min(self.unevaluated()) as u64;
-        let (changes, mut done) = self.flows.evaluate(self.evaluated, &self.workers, budget, windows)?;
+        self.evaluate_before(self.evaluated, budget, windows)
+    }
+
+    fn evaluate_before(
+        &mut self,
+        until: u64,
+        budget: impl Fn(usize) -> Budget,
+        windows: i64,
+    ) -> Result<Vec<Work>, Error> {
+        let (changes, mut done) = self.flows.evaluate(until, &self.workers, budget, windows)?;
         self.reporter.receive(changes);
         self.manner
             .seeds

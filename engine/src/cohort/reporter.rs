@@ -58,8 +58,19 @@ impl Reporter {
     }
 
     pub(super) fn receive(&mut self, mut changes: Vec<Change>) {
-        changes.sort_by_key(|change| (change.close, change.branch));
-        if self.changes.is_empty() { self.changes = changes.into() } else { self.changes.extend(changes) }
+        let place = |change: &Change| (change.close, change.branch);
+        changes.sort_by_key(place);
+        // A close that is fed ahead has its changes in several lots.
+        let overlaps =
+            self.changes.back().zip(changes.first()).is_some_and(|(old, new)| place(old) > place(new));
+        if self.changes.is_empty() {
+            self.changes = changes.into()
+        } else {
+            self.changes.extend(changes)
+        }
+        if overlaps {
+            self.changes.make_contiguous().sort_by_key(place);
+        }
     }
 
     /// Gives the reports of the next close, which must have been evaluated.

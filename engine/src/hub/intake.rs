@@ -219,7 +219,10 @@ impl Intake {
             let mut text = Vec::new();
             for Delivery { payload, .. } in deliveries {
                 text.extend(
-                    payload.iter().map(|byte| if *byte == b'\n' { b'\r' } else { *byte }).chain([b'\n']),
+                    payload
+                        .iter()
+                        .map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte })
+                        .chain([b'\n']),
                 );
             }
             if let (Ok(Message { events, lines, .. }), rejected) = read(text, Some(Format::JsonLines)) {

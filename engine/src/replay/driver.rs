@@ -94,6 +94,8 @@ pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>
     let (first_scope, watches_for_axioms) =
         (knowledge.inputs + 1, knowledge.entailment() != Entailment::None);
     let cluster = options.cluster.as_ref().filter(|_| purpose == Purpose::Report);
+    let feeds_ahead =
+        cluster.is_some() && !knowledge.reasons() && streams.iter().all(|(_, input)| input.size().is_some());
     let leader =
         cluster.map(|cluster| Leader::gather(cluster, streams.iter().map(|(_, input)| input))).transpose();
     // This thread may be waiting on a pipe when a process is lost.
@@ -103,7 +105,7 @@ pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>
         Ok(workers) => Sequencer::new(knowledge, workers, options.drain),
         Err(error) => return drop(messages.send(Message::Done(Err(error)))),
     };
-    let manner = Manner { is_inspected: purpose == Purpose::Explain, ..Manner::default() };
+    let manner = Manner { is_inspected: purpose == Purpose::Explain, feeds_ahead, ..Manner::default() };
     let result = queries
         .iter()
         .try_for_each(|query| sequencer.register(query, manner.clone()).map(drop))

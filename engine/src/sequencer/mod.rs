@@ -260,6 +260,7 @@ impl Sequencer {
         if was_at_rest && !entry.cohort.is_at_rest() {
             self.active.insert(id);
         }
+        entry.cohort.feed_ahead(watermark)?;
 
         // The queries that read this one cannot move until its reports are made.
         if let Some(output) = entry.output.filter(|output| !self.streams[output.0].readers.is_empty()) {

@@ -57,6 +57,7 @@ fn files_as_people_save_them_give_the_same_events() {
         CLEAN.replace(',', ";").replace(".5", ",5"),
         CLEAN.replace(',', ";").replace("1234.5", "1.234,5"),
         CLEAN.replace("21.5", "\"21,5\"").replace("1234.5", "\"1,234.5\""),
+        CLEAN.replace(',', ";").replace("1234.5", "1 234,5"),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', " | "),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
@@ -78,7 +79,9 @@ fn files_as_people_save_them_give_the_same_events() {
         ("A.TSV", utf16(&CLEAN.replace(',', "\t"))),
         ("export.txt", CLEAN.into()),
         ("a.jsonl", format!("{first}\r\n\r\n{second}").into()),
-        ("a.json", format!("{first}\n{second}\n").into()),
+        ("a.json", format!("{first}\n{second}\n").replace("21.5", "\"21.5\"").into()),
+        ("a.jsonl", format!("{first}\r{second}").into()),
+        ("a.jsonl", format!("[\n{first},\n{second}\n]").into()),
         ("a.json", utf16(&format!("[\n  {},\n  {second}\n]\n", first.replace(", ", ",\n    ")))),
         ("piped", format!("[{first},{second}]").into()),
     ]);

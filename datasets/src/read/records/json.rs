@@ -239,7 +239,8 @@ impl Objects<'_> {
             _ if !self.records.fields.list[field].is_needed => return Ok(()),
             [b'"', ..] => {
                 let Text(text) = parsed(value, piece)?;
-                self.records.value(field, &text, |text| Ok(Term::string(text)))?
+                self.records
+                    .value(field, &text, |text| Ok(plain(text).unwrap_or_else(|| Term::string(text))))?
             }
             _ => self.records.value(field, value, |text| {
                 Ok(plain(text)

@@ -62,6 +62,9 @@ impl Notation {
             _ if !text.starts_with(|first: char| first.is_ascii_digit() || first == '-' || first == '.') => {
                 None
             }
+            _ if let Some(joined) = self.without_gaps(text) => {
+                Some(self.value(&joined)?).filter(|term| term.as_numeric().is_some())
+            }
             Some(mark) => with_mark(text, mark),
             None if !self.shows_comma && !text.contains(',') => plain(text),
             None => match (with_mark(text, Point), with_mark(text, Comma)) {
@@ -71,6 +74,17 @@ impl Notation {
             },
         };
         Ok(number.unwrap_or_else(|| Term::string(text)))
+    }
+
+    /// Takes out the spaces or apostrophes that group thousands. In most files, plain spaces group a telephone number.
+    fn without_gaps(self, text: &str) -> Option<String> {
+        let has_spaces = self.has_semicolons || self.shows_comma || self.stated == Some(Comma);
+        let is_gap =
+            |letter| matches!(letter, '\u{a0}' | '\u{202f}' | '\'' | '’') || has_spaces && letter == ' ';
+        let (first, rest) = text.split(['.', ',']).next()?.split_once(is_gap)?;
+        let is_grouped =
+            first.trim_start_matches('-').len() <= 3 && rest.split(is_gap).all(|group| group.len() == 3);
+        is_grouped.then(|| text.replace(is_gap, ""))
     }
 
     fn choose(self, text: &str, point: Term, comma: Term) -> Result<Term, String> {

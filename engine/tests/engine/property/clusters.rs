@@ -86,6 +86,29 @@ fn processes_share_the_parsing_and_still_find_equal_names() {
 }
 
 #[test]
+fn long_steps_that_are_fed_ahead_report_the_same() {
+    let case = || {
+        let mut case = Case::default();
+        for (emit, window) in [
+            ("RSTREAM", "RANGE 5s STEP 5s"),
+            ("ISTREAM", "RANGE 7s STEP 4s"),
+            ("DSTREAM", "RANGE 3s STEP 4s"),
+        ] {
+            for (name, selection, rest) in
+                [("a", "?s (SUM(?v) AS ?n)", "GROUP BY ?s"), ("b", "?v", "ORDER BY DESC(?v) LIMIT 3")]
+            {
+                let text = format!(
+                    "REGISTER {emit} :{emit}{name} AS SELECT {selection} FROM STREAM :stream [{window}] {{ ?s :v ?v }} {rest}"
+                );
+                case = case.query(&text);
+            }
+        }
+        case.input("stream", long_stream(""))
+    };
+    assert_eq!(replay(case(), 1, || vec![long_stream("")]).unwrap(), case().replay().reports().unwrap());
+}
+
+#[test]
 fn a_fault_has_its_line_whoever_finds_it_and_copies_must_agree() {
     let message = |ours, theirs| {
         replay(long_case(long_stream(ours)), 1, || vec![long_stream(theirs)]).unwrap_err().to_string()
