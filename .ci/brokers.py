@@ -84,6 +84,29 @@ def round_trip(tripletide: str, folder: Path, broker: Broker) -> None:
         assert "{broken" in server.request("GET", "/streams/dead-letters%2Fin/events")
 
 
+def through_queues(tripletide: str, folder: Path, broker: ActiveMq) -> None:
+    config = f"""
+        [sources.in]\n{broker.settings}\nqueue = "jobs"
+        [sinks.out]\n{broker.settings}\nstream = "jobs"\nqueue = "done"
+    """
+    with running(Server(tripletide, folder, "queues", config)) as server:
+        broker.jms("producer", "jobs", "--messageCount", 3, "--message", '{"n": 7}')
+        wait_until(lambda: server.total("messages") == 6, "three have come and gone")
+        broker.jms("consumer", "done", "--messageCount", 3)
+        assert server.request("GET", "/streams/jobs/events").count('field:n> "7"') == 3
+
+
+def long_backlog(tripletide: str, folder: Path, broker: Broker) -> None:
+    """Mosquitto sends all of it at once, whatever the receive maximum."""
+    config = f'[sources.in]\n{broker.settings}\ntopic = "backlog"'
+    with running(Server(tripletide, folder, "backlog", config)) as server:
+        server.stop()
+        broker.publish("backlog", readings(range(100_000)))
+        server.start()
+        wait_until(lambda: server.events("backlog") >= 100_000, "the backlog is stored")
+        assert "has failed" not in server.log.read_text()
+
+
 def relay(tripletide: str, folder: Path, brokers: list[Broker]) -> None:
     """Two servers each join all the brokers both ways, so that every route is a loop."""
     tables = (
@@ -128,7 +151,8 @@ def main(tripletide: str, benches: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
         make_certificate(folder)
-        brokers = [Mosquitto(folder), Kafka(folder), ActiveMq(folder)]
+        mosquitto, activemq = Mosquitto(folder), ActiveMq(folder)
+        brokers = [mosquitto, Kafka(folder), activemq]
         for broker in brokers:
             stack.callback(broker.stop)
             broker.start()
@@ -138,6 +162,8 @@ def main(tripletide: str, benches: str | None = None) -> None:
                 round_trip(tripletide, folder, broker)
                 print(f"{type(broker).__name__}: nothing is lost across restarts", flush=True)
         if not benches:
+            through_queues(tripletide, folder, activemq)
+            long_backlog(tripletide, folder, mosquitto)
             relay(tripletide, folder, brokers)
             print("An event that is relayed through all of them is stored once")
 

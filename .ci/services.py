@@ -172,7 +172,7 @@ class Mosquitto(Broker):
 
 class ActiveMq(Broker):
     def __init__(self, folder: Path) -> None:
-        self.port, secure = free_port(), free_port()
+        self.port, secure, self.native = free_port(), free_port(), free_port()
         keys = ["-in", folder / "ca.pem", "-inkey", folder / "key.pem", "-passout", "pass:secret"]
         call("openssl", "pkcs12", "-export", *keys, "-out", folder / "keys.p12")
         (folder / "activemq.xml").write_text(f"""<beans xmlns="http://www.springframework.org/schema/beans"
@@ -185,18 +185,30 @@ class ActiveMq(Broker):
             </users></simpleAuthenticationPlugin></plugins>
             <sslContext><sslContext keyStore="file:{folder}/keys.p12" keyStorePassword="secret"/></sslContext>
             <transportConnectors>
+              <transportConnector uri="tcp://127.0.0.1:{self.native}"/>
               <transportConnector uri="stomp://127.0.0.1:{self.port}"/>
               <transportConnector uri="stomp+ssl://127.0.0.1:{secure}"/>
             </transportConnectors>
           </broker></beans>""")
         home = "/usr/share/activemq"
-        java: list[object] = ["java", f"-Dactivemq.home={home}", f"-Dactivemq.base={folder}", "-jar"]
-        command = [*java, f"{home}/bin/activemq.jar", "start", f"xbean:file:{folder}/activemq.xml"]
+        self.java: list[object] = [
+            "java",
+            f"-Dactivemq.home={home}",
+            f"-Dactivemq.base={folder}",
+            "-jar",
+            f"{home}/bin/activemq.jar",
+        ]
+        command = [*self.java, "start", f"xbean:file:{folder}/activemq.xml"]
         self.process = Process(command, secure, folder / "activemq.log")
         self.settings = (
             f'url = "stomps://localhost:{secure}"\nca = "ca.pem"\nuser = "{USER}"\npassword = "{PASSWORD}"'
         )
         self.url = f"stomp://127.0.0.1:{self.port}"
+
+    def jms(self, action: str, queue: str, *flags: object) -> str:
+        """Runs ActiveMQ's own producer or consumer."""
+        login = ["--brokerUrl", f"tcp://127.0.0.1:{self.native}", "--user", USER, "--password", PASSWORD]
+        return call(*self.java, action, *login, "--destination", f"queue://{queue}", *flags)
 
     def connect(self, name: str) -> Any:
         connection: Any = stomp.Connection12([("127.0.0.1", self.port)])

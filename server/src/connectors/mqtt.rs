@@ -13,8 +13,9 @@ use tripletide::hub::Intake;
 
 use super::{BATCH, CONTENT_TYPE, Connector, LONGEST_MESSAGE, Message, PATIENCE, Role, Sink, Source};
 
-/// Mosquitto walks through all that are in flight at each acknowledgement.
-const IN_FLIGHT: u16 = 1024;
+/// Acknowledging must never wait for the network task, which may itself be waiting to hand over messages. Some
+/// brokers send a backlog without regard to the receive maximum.
+const QUEUED_REQUESTS: usize = usize::MAX / 2;
 
 pub(super) struct Session {
     client: AsyncClient,
@@ -36,7 +37,7 @@ impl Session {
             .set_keep_alive(PATIENCE)
             .set_clean_start(!is_source)
             .set_session_expiry_interval(is_source.then_some(u32::MAX))
-            .set_receive_maximum(Some(IN_FLIGHT))
+            .set_receive_maximum(Some(2 * BATCH as u16))
             .set_max_packet_size(Some(LONGEST_MESSAGE as u32 - 1))
             .set_manual_acks(true);
         connector
@@ -48,7 +49,7 @@ impl Session {
             options.set_transport(Transport::Tls(TlsConfiguration::Rustls(tls.clone())));
         }
         let ((client, mut events), (sender, packets)) =
-            (AsyncClient::new(options, 4 * BATCH), mpsc::channel(2 * BATCH));
+            (AsyncClient::new(options, QUEUED_REQUESTS), mpsc::channel(2 * BATCH));
         let network = tokio::spawn(async move {
             loop {
                 let packet = match events.poll().await {
