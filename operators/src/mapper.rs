@@ -2,6 +2,7 @@
 //!
 //! In: the values of its fields. Out: triples. State: none.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 
 use tripletide_model::{Term, Triple, is_legal};
@@ -14,6 +15,9 @@ use crate::frame::{UNBOUND, assign};
 type Frame<'a> = smallvec::SmallVec<[&'a Term; 16]>;
 
 const LONGEST_VALUE: usize = 16 << 20;
+const MOST_TRIPLES: usize = 10_000_000;
+/// The text of all the values that one row has bound.
+const MOST_TEXT: usize = 256 << 20;
 /// After this many records, constants get new text: two cores that count references to one slow each other.
 const RENEWAL: u32 = 256;
 
@@ -43,6 +47,7 @@ pub struct Mapper {
     records: u32,
     /// Numbers the branches that a record has taken, so that each has new values of its own.
     branches: Cell<i64>,
+    text: Cell<usize>,
     has_overgrown: Cell<bool>,
 }
 
@@ -56,6 +61,7 @@ impl Mapper {
             template: plan.template.iter().map(|triple| triple.each_ref().map(Evaluator::new)).collect(),
             records: 0,
             branches: Cell::new(0),
+            text: Cell::new(0),
             has_overgrown: Cell::new(false),
         }
     }
@@ -71,6 +77,7 @@ impl Mapper {
         }
         self.records = self.records.wrapping_add(1);
         self.branches.set(0);
+        self.text.set(0);
         let mut frame = Frame::from_elem(&UNBOUND, self.width);
         frame[SEED.0] = seed;
         self.fields.iter().zip(values).for_each(|(variable, value)| frame[variable.0] = value);
@@ -82,6 +89,7 @@ impl Mapper {
                     triples.push(triple);
                 }
             }
+            self.has_overgrown.set(triples.len() > MOST_TRIPLES || self.has_overgrown.get());
         });
         if self.branches.get() > 1 {
             let mut added = triples.split_off(start);
@@ -90,7 +98,7 @@ impl Mapper {
             triples.append(&mut added);
         }
         match self.has_overgrown.take() {
-            true => Err("the mapping makes a value that is longer than the limit of 16 MiB".into()),
+            true => Err("the mapping makes more of one record than the limit: 16 MiB to a value, 256 MiB in all, or 10,000,000 triples".into()),
             false => Ok(()),
         }
     }
@@ -98,11 +106,14 @@ impl Mapper {
     fn resume(&self, stages: &[Stage], frame: &[&Term], give: &mut dyn FnMut(&[&Term])) {
         let Some((stage, rest)) = stages.split_first() else { return give(frame) };
         match stage {
+            _ if self.has_overgrown.get() => {}
             Stage::Filter(condition) if condition.holds(frame) => self.resume(rest, frame, give),
             Stage::Filter(_) => {}
             Stage::Bind(variable, expression) => {
                 let (term, mut frame) = (expression.term(frame), Frame::from_slice(frame));
-                if term.as_string().is_some_and(|(text, _)| text.len() > LONGEST_VALUE) {
+                let length = if let Cow::Owned(made) = &term { made.lexical().len() } else { 0 };
+                self.text.set(self.text.get() + length);
+                if length > LONGEST_VALUE || self.text.get() > MOST_TEXT {
                     self.has_overgrown.set(true);
                 } else if !term.is_bound() || assign(*variable, &term, &mut frame) {
                     self.resume(rest, &frame, give);

@@ -1,5 +1,6 @@
 //! Runs the right parser on threads of its own, and hands over what they collect, in order.
 
+use std::sync::atomic::AtomicU64;
 use std::{io, iter, mem, thread};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
@@ -149,7 +150,10 @@ impl<B: Send + 'static> Statements<B> {
 fn parse<C: Collector>(mut input: Input, scope: usize, job: Job<C>) {
     let (base_iri, is_limited, is_pipe) = (input.base_iri(), input.limit.is_some(), input.size.is_none());
     let (division, options) = (Division::Leading(mem::take(&mut input.helpers)), input.records.clone());
-    let setting = Setting { options: &options, scope, base_iri: &base_iri };
+    let made = AtomicU64::new(0);
+    let expansion =
+        input.limit.filter(|_| options.mapping.is_some()).map(|limit| (input.size.unwrap_or(limit), &made));
+    let setting = Setting { options: &options, scope, base_iri: &base_iri, expansion };
     let (format, bytes) = match input.open() {
         Ok(opened) => opened,
         Err(error) => return job.end(Next::Fault(error.into())),

@@ -151,16 +151,21 @@ impl Intake {
         Ok(Tally { dead_letters, ..self.store(publications)? })
     }
 
-    /// Stops the clock of its streams until the next messages, since a source that is cut off is not idle.
+    /// Stops the clock of its streams until it is next given messages, even none, since a source that is cut off is not idle.
     pub fn pause(&mut self) -> Result<(), Error> {
         self.streams.values_mut().for_each(|is_held| *is_held = true);
         let held = |stream: &Arc<str>| Publication { pace: Pace::Held(START), ..Publication::empty(stream) };
         self.store(self.streams.keys().map(held).collect()).map(drop)
     }
 
-    /// The greatest time that a partition has shown.
-    pub fn reached(&self, partition: usize) -> Option<Timestamp> {
-        self.reached.get(&partition).copied()
+    /// Takes charge of a stream that it wrote to before a restart, whose watermark may still be held back.
+    pub fn adopt(&mut self, stream: &str) {
+        self.streams.insert(stream.into(), true);
+    }
+
+    /// The greatest time that each partition has shown.
+    pub fn reached(&self) -> BTreeMap<usize, Timestamp> {
+        self.reached.clone()
     }
 
     /// All are sent before any is waited for, so that they share a sync.

@@ -262,6 +262,23 @@ fn nested_json_has_paths_for_names_and_a_row_for_each_element() {
 }
 
 #[test]
+fn a_small_input_cannot_be_mapped_to_an_endless_one() {
+    let doubling = |times: usize| {
+        let binds: String =
+            (0..times).map(|n| format!("BIND (CONCAT(?v{n}, ?v{n}) AS ?v{}) ", n + 1)).collect();
+        format!("CONSTRUCT {{ :a :b ?v{times} }} {{ {binds} }}")
+    };
+    assert_says(
+        &mapped("a.csv", "time,v0\n2026-01-01,x", &doubling(60)).unwrap_err(),
+        &["16 MiB to a value"],
+    );
+    let request = Input::text("a.csv", format!("time,v0{}", "\n2026-01-01,x".repeat(99))).with_limit(1 << 20);
+    assert_says(&read(request.with_records(options(Some(&doubling(20))))).unwrap_err(), &["expands to more"]);
+    let arrays = format!(r#"{{"time": "2026-01-01"{}}}"#, r#", "v0": [1]"#.repeat(100_000));
+    assert_says(&mapped("a.json", arrays, &doubling(0)).unwrap_err(), &["limit of 64"]);
+}
+
+#[test]
 fn a_json_ld_context_is_a_mapping() {
     let context = r#"{"@context": {"@base": "http://example.org/", "room": "@id", "degrees": "http://example.org/degrees"}}"#;
     for (name, text) in [

@@ -10,10 +10,9 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode, redirect};
 use serde::Deserialize;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::{Interval, MissedTickBehavior};
-use tripletide::hub::Intake;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{BATCH, CONTENT_TYPE, Connector, LONGEST_MESSAGE, Message, PATIENCE, ROUTE, Source};
+use super::{BATCH, CONTENT_TYPE, Connector, LONGEST_MESSAGE, Message, PATIENCE, ROUTE, Reached, Source};
 use crate::follow::SERVER_SENT;
 
 /// A stream that sends nothing for this long, not even a comment, is asked for again.
@@ -66,7 +65,7 @@ impl Source for Poller {
         Ok(Self { request, ticks, validators: HeaderMap::new(), digest: connector.bookmark(POSITION)? })
     }
 
-    async fn receive(&mut self, _: &Intake) -> Result<Vec<Message>> {
+    async fn receive(&mut self, _: Reached) -> Result<Vec<Message>> {
         self.ticks.tick().await;
         let request = self.request.try_clone().context("the request is not valid")?;
         let mut response = send(request.headers(self.validators.clone())).await?;
@@ -132,7 +131,7 @@ impl Source for Listener {
         Ok(Self { events, last_id, failure: None })
     }
 
-    async fn receive(&mut self, _: &Intake) -> Result<Vec<Message>> {
+    async fn receive(&mut self, _: Reached) -> Result<Vec<Message>> {
         self.failure.take().map_or(Ok(()), Err)?;
         let mut messages = Vec::new();
         for event in self.events.next().await.context("the stream has ended")? {

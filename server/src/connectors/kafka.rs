@@ -12,10 +12,9 @@ use rskafka::client::{Client, ClientBuilder, Credentials, SaslConfig};
 use rskafka::record::{Record, RecordAndOffset};
 use tokio::time::{sleep, timeout};
 use tripletide::Timestamp;
-use tripletide::hub::Intake;
 
 use super::settings::Sasl;
-use super::{Connector, LONGEST_MESSAGE, Message, PATIENCE, Sink, Source};
+use super::{Connector, LONGEST_MESSAGE, Message, PATIENCE, Reached, Sink, Source};
 
 const IDLE_AFTER: Duration = Duration::from_secs(5);
 /// How often a source looks for new topics and partitions.
@@ -159,16 +158,14 @@ impl Source for Consumer {
         consumer.survey(connector).await.map(|()| consumer)
     }
 
-    async fn receive(&mut self, intake: &Intake) -> Result<Vec<Message>> {
+    async fn receive(&mut self, reached: Reached) -> Result<Vec<Message>> {
         let (active, mut pause) = (self.active(), PAUSES[0]);
         loop {
             // The events of a partition that ran ahead would only wait in memory for the others.
             let slowest =
-                self.partitions.iter().filter(|one| one.lags).map(|one| intake.reached(one.key)).min();
-            let due = self
-                .partitions
-                .iter_mut()
-                .filter(|one| !one.lags || Some(intake.reached(one.key)) == slowest);
+                self.partitions.iter().filter(|one| one.lags).map(|one| reached.get(&one.key)).min();
+            let due =
+                self.partitions.iter_mut().filter(|one| !one.lags || Some(reached.get(&one.key)) == slowest);
             let fetched = timeout(PATIENCE, try_join_all(due.map(Partition::fetch))).await;
             let messages: Vec<_> =
                 fetched.context("the broker does not answer")??.into_iter().flatten().collect();

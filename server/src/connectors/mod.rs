@@ -10,6 +10,7 @@ mod source;
 mod stomp;
 mod topics;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -54,12 +55,15 @@ impl Message {
     }
 }
 
+/// The greatest time that each partition has shown.
+type Reached = BTreeMap<usize, Timestamp>;
+
 /// A connection that messages come from. After any error it is dropped, and another is made.
 trait Source: Sized {
     async fn connect(connector: &Connector) -> Result<Self>;
 
     /// Waits for messages, or for a change in the active partitions.
-    async fn receive(&mut self, intake: &Intake) -> Result<Vec<Message>>;
+    async fn receive(&mut self, reached: Reached) -> Result<Vec<Message>>;
 
     /// The partitions that the watermark must wait for.
     fn active(&self) -> Vec<usize> {

@@ -9,9 +9,10 @@ use rumqttc::v5::{AsyncClient, ConnectionError, Event, MqttOptions};
 use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
-use tripletide::hub::Intake;
 
-use super::{BATCH, CONTENT_TYPE, Connector, LONGEST_MESSAGE, Message, PATIENCE, Role, Sink, Source};
+use super::{
+    BATCH, CONTENT_TYPE, Connector, LONGEST_MESSAGE, Message, PATIENCE, Reached, Role, Sink, Source,
+};
 
 /// Acknowledging must never wait for the network task, which may itself be waiting to hand over messages. Some
 /// brokers send a backlog without regard to the receive maximum.
@@ -94,7 +95,7 @@ impl Source for Session {
         }
     }
 
-    async fn receive(&mut self, _: &Intake) -> Result<Vec<Message>> {
+    async fn receive(&mut self, _: Reached) -> Result<Vec<Message>> {
         if self.early.is_empty() && self.packets.recv_many(&mut self.early, BATCH).await == 0 {
             return Err(closed());
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 use tripletide::hub::{Feed, Next, StreamDescription};
-use tripletide::{Error, Event, Format, JellyWriter, RdfFormat, Timestamp, subtree_prefix};
+use tripletide::{Error, Event, Format, JellyWriter, RdfFormat, Timestamp};
 use tripletide_datasets::{JELLY, write_events};
 
 use super::{BATCH, CONTENT_TYPE, Connector, ID, Message, PATIENCE, ROUTE, SEQ, Sink};
@@ -122,18 +122,6 @@ impl Connector {
                 changed.await;
             }
         }
-    }
-
-    fn streams(&self) -> Result<Vec<StreamDescription>, Error> {
-        let Some(prefix) = subtree_prefix(self.settings.stream()) else {
-            return match self.hub.stream(self.settings.stream()) {
-                Err(Error::NotFound(_)) => Ok(Vec::new()),
-                found => found.map(|stream| vec![stream]),
-            };
-        };
-        let mut streams = self.hub.streams()?;
-        streams.retain(|stream| stream.name.starts_with(prefix) && subtree_prefix(&stream.name).is_none());
-        Ok(streams)
     }
 
     /// The messages for the next events, and the offset of the last. None goes back to a topic that it came from.

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::task::block_in_place;
@@ -14,6 +16,8 @@ use super::{CONTENT_TYPE, Connector, ID, Message, PATIENCE, ROUTE, Source};
 
 /// A longer route is not one of ours.
 const LONGEST_ROUTE: usize = 4096;
+/// A new connection that stays silent for this long has no backlog, and its streams may be idle again.
+const BACKLOG_WITHIN: Duration = Duration::from_secs(5);
 
 impl Connector {
     pub(super) fn intake(&self) -> Result<Intake> {
@@ -23,7 +27,12 @@ impl Connector {
         }
         let dead_letters =
             self.settings.dead_letters.clone().unwrap_or(format!("dead-letters/{}", self.name));
-        Ok(self.hub.intake(&self.name, records.as_ref(), &dead_letters)?)
+        let mut intake = self.hub.intake(&self.name, records.as_ref(), &dead_letters)?;
+        self.streams()?
+            .iter()
+            .filter(|stream| !stream.is_derived)
+            .for_each(|stream| intake.adopt(&stream.name));
+        Ok(intake)
     }
 
     pub(super) async fn consume<S: Source>(&self, intake: &mut Option<Intake>) -> Result<Infallible> {
@@ -33,8 +42,20 @@ impl Connector {
         };
         let mut source = timeout(PATIENCE, S::connect(self)).await.context("connecting takes too long")??;
         self.note_connection();
+        let mut is_new = source.active().is_empty();
         loop {
-            let messages = source.receive(intake).await?;
+            let messages = {
+                let mut receiving = pin!(source.receive(intake.reached()));
+                match timeout(BACKLOG_WITHIN, &mut receiving).await {
+                    Ok(messages) => messages,
+                    Err(_) if is_new => {
+                        block_in_place(|| intake.take(&[], &[]))?;
+                        receiving.await
+                    }
+                    Err(_) => receiving.await,
+                }
+            }?;
+            is_new = false;
             let (count, active) = (messages.len(), source.active());
             let deliveries = self.deliveries(messages)?;
             let tally = block_in_place(|| intake.take(&deliveries, &active))?;

@@ -10,9 +10,8 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::codec::Framed;
 use tokio_util::either::Either;
 use tripletide::Timestamp;
-use tripletide::hub::Intake;
 
-use super::{BATCH, Connector, LONGEST_MESSAGE, Message, PATIENCE, Role, Sink, Source};
+use super::{BATCH, Connector, LONGEST_MESSAGE, Message, PATIENCE, Reached, Role, Sink, Source};
 
 pub(super) struct Session {
     frames: Framed<Either<TcpStream, TlsStream<TcpStream>>, StompCodec>,
@@ -100,7 +99,7 @@ impl Source for Session {
         session.ask(subscribe.receipt("subscribed"), "RECEIPT").await.map(|_| session)
     }
 
-    async fn receive(&mut self, _: &Intake) -> Result<Vec<Message>> {
+    async fn receive(&mut self, _: Reached) -> Result<Vec<Message>> {
         while self.early.is_empty() {
             match timeout(PATIENCE, self.frames.next()).await {
                 Ok(item) => self.early.extend(checked(item)?),

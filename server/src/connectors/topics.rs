@@ -1,6 +1,7 @@
 //! Category paths such as `plant/line1`, and what each broker calls them.
 
-use tripletide::subtree_prefix;
+use tripletide::hub::StreamDescription;
+use tripletide::{Error, subtree_prefix};
 
 use super::Connector;
 use super::endpoint::Protocol;
@@ -24,6 +25,19 @@ impl Connector {
     pub(super) fn topic(&self) -> (String, bool) {
         let (path, prefix) = (self.settings.path(), subtree_prefix(self.settings.path()));
         (prefix.unwrap_or(path).replace('/', self.separator()), prefix.is_some())
+    }
+
+    /// Those of its streams that exist.
+    pub(super) fn streams(&self) -> Result<Vec<StreamDescription>, Error> {
+        let Some(prefix) = subtree_prefix(self.settings.stream()) else {
+            return match self.hub.stream(self.settings.stream()) {
+                Err(Error::NotFound(_)) => Ok(Vec::new()),
+                found => found.map(|stream| vec![stream]),
+            };
+        };
+        let mut streams = self.hub.streams()?;
+        streams.retain(|stream| stream.name.starts_with(prefix) && subtree_prefix(&stream.name).is_none());
+        Ok(streams)
     }
 
     /// The stream for the messages of a topic.

@@ -13,6 +13,9 @@ use crate::error::Fault;
 /// Where several fit, the last is taken, since a comma is often part of a value.
 const SEPARATORS: [u8; 4] = *b",|;\t";
 
+/// How many rows are searched for the names that the user expects.
+const HEADER_WITHIN: usize = 100;
+
 type Row = Vec<String>;
 
 pub(super) struct Dialect {
@@ -62,7 +65,13 @@ impl Dialect {
         let fit = |(separator, rows): &(u8, Vec<Row>)| {
             let (columns, alike) = commonest(rows, Vec::len);
             let named = match options.fields.len() {
-                0 => rows.iter().filter(|row| row.len() >= columns).map(known).max().unwrap_or(0),
+                0 => rows
+                    .iter()
+                    .take(HEADER_WITHIN)
+                    .filter(|row| row.len() >= columns)
+                    .map(known)
+                    .max()
+                    .unwrap_or(0),
                 given => usize::from(given == columns),
             };
             (named, columns > 1, alike, columns > 1 || *separator == b',')
@@ -78,7 +87,7 @@ impl Dialect {
             let filled = row.iter().filter(|cell| !cell.is_empty()).count();
             width(row) >= usual.max(1) && (filled > 1 || filled == 1 && usual <= 2)
         };
-        let most = rows.iter().map(known).max().unwrap_or(0);
+        let most = rows.iter().take(HEADER_WITHIN).map(known).max().unwrap_or(0);
         let is_header = |row: &Row| known(row) == most && (most > 0 || is_wide(row));
         let header = rows.iter().position(|row| is_header(row) && is_wide(row));
         let Some(header) = header.or_else(|| rows.iter().position(is_header)) else { return Ok(None) };

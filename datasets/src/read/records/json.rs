@@ -19,6 +19,7 @@ use crate::read::pieces::{Cutter, Job, Lines, Piece, PieceReader, STRETCH, check
 use crate::read::statements::Collector;
 
 const DEEPEST: usize = 64;
+const LONGEST_NAME: usize = 2048;
 
 pub(in crate::read) fn parse<C: Collector>(
     job: Job<C>,
@@ -220,6 +221,11 @@ impl Objects<'_> {
     fn add(&mut self, value: &str, piece: &Piece, depth: usize, items: &mut Vec<Item>) -> Result<(), Fault> {
         if depth > DEEPEST {
             return Err(Fault::new(format!("the record nests deeper than the limit of {DEEPEST}")));
+        }
+        if self.path.len() > LONGEST_NAME {
+            return Err(Fault::new(format!(
+                "a field's name is longer than the limit of {LONGEST_NAME} bytes"
+            )));
         }
         if value.starts_with('{') {
             return self.add_members(value, piece, depth, items);

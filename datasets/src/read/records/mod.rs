@@ -9,6 +9,8 @@ mod shape;
 mod table;
 mod times;
 
+use std::sync::atomic::AtomicU64;
+
 pub(super) use json::{json_fault, parse as parse_json};
 pub use options::{
     DateOrder, DecimalMark, FIELD_NAMESPACE, RecordOptions, Shaper, Shaping, Template, TimeUnit,
@@ -20,4 +22,6 @@ pub(super) struct Setting<'a> {
     pub options: &'a RecordOptions,
     pub scope: usize,
     pub base_iri: &'a str,
+    /// If what a mapping makes is limited, the size of the input, and how many bytes of terms it has made.
+    pub expansion: Option<(u64, &'a AtomicU64)>,
 }

@@ -1,6 +1,7 @@
 //! Makes the event of one record: through a mapping, or with a property for each field.
 
 use std::fmt::Write;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use oxrdf::vocab::xsd;
 use serde_json::Value;
@@ -11,12 +12,14 @@ use super::fields::{BUILT_IN, Fields, ROW_NUMBER, variables};
 use super::options::{RecordOptions, Shaper, Shaping};
 use super::times::{Calendar, canonical, looks_like_a_date};
 use crate::error::Fault;
+use crate::read::check_expansion;
 use crate::read::messages::MessageReader;
 use crate::read::pieces::{Framing, Piece, Whole};
 use crate::read::statements::Collector;
 
 /// How many rows a record's arrays may multiply to.
 const MOST_ROWS: usize = 1_000_000;
+const MOST_ARRAYS: usize = 64;
 
 /// Part of a record. Fields are positions in [`Fields`].
 pub(super) enum Item {
@@ -29,6 +32,7 @@ pub(super) enum Item {
 pub(super) struct Records<'a> {
     options: &'a RecordOptions,
     scope: usize,
+    expansion: Option<(u64, &'a AtomicU64)>,
     pub fields: Fields<'a>,
     pub calendar: Calendar,
     /// The time of the record so far, and the rank of the field that gave it.
@@ -48,7 +52,7 @@ pub(super) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(&Setting { options, scope, base_iri }: &Setting<'a>) -> Self {
+    pub(super) fn new(&Setting { options, scope, base_iri, expansion }: &Setting<'a>) -> Self {
         let (shaper, json_ld) = match &options.mapping {
             Some(Shaping::Query(template)) => (Some(template.start()), None),
             Some(Shaping::Context(context)) => {
@@ -60,6 +64,7 @@ impl<'a> Records<'a> {
         Self {
             options,
             scope,
+            expansion,
             fields: Fields::new(options),
             calendar: Calendar { order: options.date_order, unit: options.time_unit },
             time: None,
@@ -137,7 +142,9 @@ impl<'a> Records<'a> {
             event.into_iter().for_each(|place| self.row[place] = name.clone());
             let rows = count_rows(items);
             if rows > MOST_ROWS {
-                return Err(Fault::new(format!("its arrays make more rows than the limit of {MOST_ROWS}")));
+                return Err(Fault::new(format!(
+                    "its arrays are over the limit of {MOST_ARRAYS} to an object, or of {MOST_ROWS} rows"
+                )));
             }
             self.seed = Some(name.clone());
             self.expand(items, &Pending::Nothing).map_err(Fault::new)?;
@@ -147,6 +154,11 @@ impl<'a> Records<'a> {
             }
         } else {
             self.describe(&name, items);
+        }
+        if let Some((size, made)) = self.expansion {
+            let bytes = self.triples.iter().flatten().map(|term| term.lexical().len() as u64).sum();
+            // A mapping's constants are long beside a row of CSV.
+            check_expansion(4 * size, bytes + made.fetch_add(bytes, Ordering::Relaxed))?;
         }
         (self.whole.name, self.whole.line) = (name, piece.line);
         self.whole.clear();
@@ -249,6 +261,11 @@ enum Pending<'a> {
 }
 
 fn count_rows(items: &[Item]) -> usize {
+    if items.len() > MOST_ARRAYS
+        && items.iter().filter(|item| matches!(item, Item::List(..))).count() > MOST_ARRAYS
+    {
+        return usize::MAX;
+    }
     let choices = items.iter().map(|item| match item {
         Item::Cell(..) => 1,
         Item::List(_, elements) => {

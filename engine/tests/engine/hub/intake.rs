@@ -58,6 +58,24 @@ fn the_watermark_is_that_of_the_slowest_active_partition() {
 }
 
 #[test]
+fn a_source_that_is_cut_off_is_not_idle() {
+    let mut site = Site::new();
+    let mut first = intake(&site);
+    first.take(&[delivery(0, 1, NOW)], &[]).and_then(|_| first.pause()).unwrap();
+    drop(first);
+    site.restart();
+    let watermark_after = |seconds| {
+        site.options.clock.advance(std::time::Duration::from_secs(seconds));
+        site.hub.stream(STREAM).unwrap().watermark
+    };
+    assert_eq!(watermark_after(20), Some(second(NOW - 1)));
+    let mut next = intake(&site);
+    next.adopt(STREAM);
+    next.take(&[], &[]).unwrap();
+    assert_eq!(watermark_after(10), Some(second(NOW + 9)));
+}
+
+#[test]
 fn a_query_on_a_subtree_reads_every_stream_under_it() {
     let text = "SELECT (SUM(?v) AS ?sum) FROM STREAM <plant/*> [RANGE 10s STEP 10s] { ?s :v ?v }";
     let published = [
