@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 use rayon::prelude::*;
 use tripletide_datasets::{Format, Input, Message, RecordOptions, Rejected, UNSTAMPED, is_identified};
 use tripletide_model::{Event, Term, Timestamp};
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::appender::{FURTHEST_AHEAD, Pace, Publication, Request};
 use super::store::log::{self, MESSAGE_NAMESPACE};
 use super::store::streams;
-use super::{BASE_IRI, Hub, RecordSettings, check_name};
+use super::{BASE_IRI, Hub, Receipt, RecordSettings, check_name};
 use crate::service::lock;
 use crate::watermark::START;
 use crate::{Error, subtree_prefix};
@@ -20,6 +20,12 @@ use crate::{Error, subtree_prefix};
 const LONGEST_MESSAGE: u64 = 256 << 20;
 /// How much of a bad message its dead letter holds.
 const LONGEST_QUOTE: usize = 1 << 20;
+
+const MESSAGES_TO_A_LOT: usize = 8192;
+
+type Answer = crossbeam_channel::Receiver<Result<Receipt, Error>>;
+/// A route, and events that have it.
+type Run = (Arc<str>, Vec<Event>);
 
 /// One message, as a broker has delivered it.
 #[derive(Clone, Debug, Default)]
@@ -98,64 +104,69 @@ impl Intake {
     /// Stores some messages; they are on disk when it returns. While any partitions are `active`, the
     /// watermark is that of the slowest of them.
     pub fn take(&mut self, deliveries: &[Delivery], active: &[usize]) -> Result<Tally, Error> {
-        let (now, mut groups) = (self.hub.shared.options.clock.now(), BTreeMap::<_, Vec<_>>::new());
+        let (mut groups, mut letters, mut answers) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
         deliveries.iter().for_each(|delivery| groups.entry(&delivery.stream).or_default().push(delivery));
-        let (mut runs, mut letters) = (Vec::<(&Delivery, Vec<Event>)>::new(), Vec::new());
+        let pace = if active.is_empty() { Pace::Own } else { Pace::Held(START) };
         for (stream, deliveries) in groups {
-            for (delivery, mut content) in deliveries.iter().zip(self.read(stream, &deliveries)?) {
-                content
-                    .events
-                    .iter_mut()
-                    .zip(0..)
-                    .for_each(|(event, number)| identify(event, delivery, number));
-                for event in content.events.extract_if(.., |event| event.time > now + FURTHEST_AHEAD) {
-                    let cause =
-                        format!("its time, {}, is more than an hour ahead of the server's clock", event.time);
-                    content.faults.push((cause, quote(&delivery.payload)));
-                }
-                let faults = content.faults.into_iter().enumerate();
-                letters.extend(faults.map(|(number, fault)| self.dead_letter(delivery, number, fault)));
-                for event in &content.events {
-                    let reached = self.reached.entry(delivery.partition).or_insert(START);
-                    *reached =
-                        (*reached).max(if event.time == UNSTAMPED { now } else { event.time.min(now) });
-                }
-                match runs.last_mut() {
-                    Some((last, events)) if (&last.stream, &last.route) == (stream, &delivery.route) => {
-                        events.append(&mut content.events)
-                    }
-                    _ => runs.extend((!content.events.is_empty()).then_some((*delivery, content.events))),
+            for lot in deliveries.chunks(MESSAGES_TO_A_LOT) {
+                for (route, events) in self.runs(stream, lot, &mut letters)? {
+                    let publication = self.hub.publication(stream, events, None)?;
+                    answers.push(self.send(Publication { pace, route: Some(route), ..publication }));
+                    *self.streams.entry(Arc::clone(stream)).or_default() |= !active.is_empty();
                 }
             }
         }
 
         let slowest =
             active.iter().map(|partition| self.reached.get(partition).copied().unwrap_or(START)).min();
-        let mut publications = Vec::new();
-        for (Delivery { stream, route, .. }, events) in runs {
-            self.streams.insert(Arc::clone(stream), slowest.is_some());
-            let publication = self.hub.publication(stream, events, None)?;
-            let pace = slowest.map_or(Pace::Own, |_| Pace::Held(START));
-            publications.push(Publication { pace, route: Some(Arc::clone(route)), ..publication });
-        }
         let pace = slowest.map_or(Pace::Released, Pace::Held);
-        for (stream, is_held) in self.streams.iter_mut().filter(|(_, is_held)| **is_held || slowest.is_some())
-        {
-            publications.push(Publication { pace, ..Publication::empty(stream) });
-            *is_held = slowest.is_some();
-        }
+        let paced = self.streams.iter().filter(|(_, is_held)| **is_held || slowest.is_some());
+        answers
+            .extend(paced.map(|(stream, _)| self.send(Publication { pace, ..Publication::empty(stream) })));
+        self.streams.values_mut().for_each(|is_held| *is_held = slowest.is_some());
         let dead_letters = letters.len() as u64;
         if !letters.is_empty() {
             self.hub.store_events(&self.dead_letters, letters, None)?;
         }
-        Ok(Tally { dead_letters, ..self.store(publications)? })
+        Ok(Tally { dead_letters, ..wait_for(answers)? })
+    }
+
+    /// The events of some messages, in runs that have one route. What is bad is added to `letters`.
+    fn runs(
+        &mut self,
+        stream: &str,
+        deliveries: &[&Delivery],
+        letters: &mut Vec<Event>,
+    ) -> Result<Vec<Run>, Error> {
+        let (now, mut runs) = (self.hub.shared.options.clock.now(), Vec::<Run>::new());
+        for (delivery, mut content) in deliveries.iter().zip(self.read(stream, deliveries)?) {
+            content.events.iter_mut().zip(0..).for_each(|(event, number)| identify(event, delivery, number));
+            for event in content.events.extract_if(.., |event| event.time > now + FURTHEST_AHEAD) {
+                let cause =
+                    format!("its time, {}, is more than an hour ahead of the server's clock", event.time);
+                content.faults.push((cause, quote(&delivery.payload)));
+            }
+            let faults = content.faults.into_iter().enumerate();
+            letters.extend(faults.map(|(number, fault)| self.dead_letter(delivery, number, fault)));
+            for event in &content.events {
+                let reached = self.reached.entry(delivery.partition).or_insert(START);
+                *reached = (*reached).max(if event.time == UNSTAMPED { now } else { event.time.min(now) });
+            }
+            match runs.last_mut() {
+                Some((route, events)) if *route == delivery.route => events.append(&mut content.events),
+                _ => runs.extend(
+                    (!content.events.is_empty()).then(|| (Arc::clone(&delivery.route), content.events)),
+                ),
+            }
+        }
+        Ok(runs)
     }
 
     /// Stops the clock of its streams until it is next given messages, even none, since a source that is cut off is not idle.
     pub fn pause(&mut self) -> Result<(), Error> {
         self.streams.values_mut().for_each(|is_held| *is_held = true);
         let held = |stream: &Arc<str>| Publication { pace: Pace::Held(START), ..Publication::empty(stream) };
-        self.store(self.streams.keys().map(held).collect()).map(drop)
+        wait_for(self.streams.keys().map(|stream| self.send(held(stream))).collect()).map(drop)
     }
 
     /// Takes charge of a stream that it wrote to before a restart, whose watermark may still be held back.
@@ -168,20 +179,11 @@ impl Intake {
         self.reached.clone()
     }
 
-    /// All are sent before any is waited for, so that they share a sync.
-    fn store(&self, publications: Vec<Publication>) -> Result<Tally, Error> {
-        let send = |publication| {
-            let (reply, answer) = crossbeam_channel::bounded(1);
-            let _ = self.hub.shared.appends.send(Request::Publish(publication, reply));
-            answer
-        };
-        let mut tally = Tally::default();
-        for answer in publications.into_iter().map(send).collect::<Vec<_>>() {
-            let receipt = answer.recv().map_err(|_| Error::Stopped)??;
-            (tally.events, tally.duplicates) =
-                (tally.events + receipt.accepted, tally.duplicates + receipt.duplicates);
-        }
-        Ok(tally)
+    /// Does not wait, so that publications share a sync, and the next are read meanwhile.
+    fn send(&self, publication: Publication) -> Answer {
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        let _ = self.hub.shared.appends.send(Request::Publish(publication, reply));
+        answer
     }
 
     fn read(&self, stream: &str, deliveries: &[&Delivery]) -> Result<Vec<Content>, Error> {
@@ -224,11 +226,9 @@ impl Intake {
             let mut text = Vec::new();
             for Delivery { payload, .. } in deliveries {
                 text.extend(
-                    payload
-                        .iter()
-                        .map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte })
-                        .chain([b'\n']),
+                    payload.iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte }),
                 );
+                text.push(b'\n');
             }
             if let (Ok(Message { events, lines, .. }), rejected) = read(text, Some(Format::JsonLines)) {
                 let mut contents: Vec<_> = deliveries.iter().map(|_| Content::default()).collect();
@@ -258,6 +258,16 @@ impl Intake {
     }
 }
 
+fn wait_for(answers: Vec<Answer>) -> Result<Tally, Error> {
+    let mut tally = Tally::default();
+    for answer in answers {
+        let receipt = answer.recv().map_err(|_| Error::Stopped)??;
+        tally.events += receipt.accepted;
+        tally.duplicates += receipt.duplicates;
+    }
+    Ok(tally)
+}
+
 fn fault(Rejected { cause, text, .. }: Rejected) -> (String, String) {
     (cause, quote(text.as_bytes()))
 }
@@ -276,11 +286,8 @@ fn is_one_record(Delivery { payload, format, .. }: &Delivery) -> bool {
 
 /// The same for each delivery of a message, and for no other.
 fn message_name(delivery: &Delivery, number: usize) -> Option<Term> {
-    let mut hasher = Xxh3::new();
-    let parts =
-        [delivery.identity.as_ref()?.as_bytes(), &[0], &(number as u64).to_le_bytes(), &delivery.payload];
-    parts.iter().for_each(|part| hasher.update(part));
-    Some(named_by(hasher.digest128()))
+    let seed = xxh3_64_with_seed(&delivery.payload, number as u64);
+    Some(named_by(xxh3_128_with_seed(delivery.identity.as_ref()?.as_bytes(), seed)))
 }
 
 fn named_by(digest: u128) -> Term {
