@@ -18,9 +18,10 @@ mod space;
 mod subscribe;
 mod why;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Standing SPARQL queries over windows of RDF events, with incremental OWL reasoning.
 #[derive(Parser)]
@@ -91,6 +92,16 @@ enum Command {
     /// Time the engine on generated streams
     #[command(after_help = "Example:\n  tripletide bench sensors --events 1000000 --format json")]
     Bench(bench::Arguments),
+    /// Print a script with which a shell completes commands and flags
+    #[command(after_help = "Example:\n  source <(tripletide completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The generator panics if it cannot write, so it is given memory.
+fn completions(shell: clap_complete::Shell) -> Result<(), failure::Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "tripletide", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 fn main() -> ExitCode {
@@ -110,6 +121,7 @@ fn main() -> ExitCode {
         Command::Why(arguments) => why::run(arguments),
         Command::Check(arguments) => check::run(arguments),
         Command::Bench(arguments) => bench::run(arguments),
+        Command::Completions { shell } => completions(shell),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -159,3 +159,11 @@ fn csv_needs_only_the_name_of_its_time() {
     let (status, _, errors) = run("run warm.rq --stream rooms.csv --mapping room.csv=warm.rq", "");
     assert!(status == 2 && errors.contains("room.csv, which is not among the data"), "{errors}");
 }
+
+#[test]
+fn bash_completes_a_flag() {
+    let ask = "COMP_WORDS=(tripletide run --mapp); COMP_CWORD=2; _tripletide tripletide --mapp run; echo $COMPREPLY";
+    let mut bash = Command::new("bash").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    bash.stdin.take().unwrap().write_all((run("completions bash", "").1 + ask).as_bytes()).unwrap();
+    assert_eq!(finish(bash).1, "--mapping\n");
+}
