@@ -2,8 +2,8 @@
 
 use std::io::BufReader;
 use std::net::{Shutdown, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
 use foldhash::HashMap;
@@ -17,6 +17,7 @@ use super::Cluster;
 use super::links::Links;
 use super::wire::{Command, GraphId, Purpose, Sketch, receive};
 use crate::Error;
+use crate::service::lock;
 use crate::workers::{Alarm, DataflowId, Network, Order, Trouble};
 
 const TRIPLES_TO_A_MESSAGE: usize = 1 << 16;
@@ -25,13 +26,15 @@ pub(crate) struct Leader {
     cluster: Cluster,
     links: Links,
     /// Those of processes 1 and up.
-    controls: Vec<TcpStream>,
+    controls: Arc<[Mutex<TcpStream>]>,
     workers: usize,
     /// The graphs that the others have, and as they have them.
     graphs: HashMap<GraphId, (SharedGraph, Graph)>,
     /// For each dataflow, which windows every process needs the whole of.
     broadcasts: HashMap<DataflowId, Vec<bool>>,
     is_over: Arc<AtomicBool>,
+    /// The first process that was lost. The others then stop because they are told to.
+    lost: Arc<OnceLock<usize>>,
 }
 
 impl Leader {
@@ -43,22 +46,33 @@ impl Leader {
         let mut links = Links::gather(cluster, 0, &inputs.into_iter().map(Input::size).collect::<Vec<_>>())?;
         let controls = (1..cluster.hosts().len())
             .filter_map(|process| links.0.remove(&(process, Purpose::Control)))
+            .map(Mutex::new)
             .collect();
-        let (graphs, broadcasts, is_over) = Default::default();
-        Ok(Self { cluster: cluster.clone(), links, controls, workers: 0, graphs, broadcasts, is_over })
+        let (graphs, broadcasts, is_over, lost) = Default::default();
+        Ok(Self { cluster: cluster.clone(), links, controls, workers: 0, graphs, broadcasts, is_over, lost })
     }
 
     pub(crate) fn start(&mut self, workers: usize, alarm: &Alarm) -> Result<Network, Error> {
         self.workers = workers;
         self.send_to_all(&Command::Start { workers }, &[])?;
         let (cluster, alarm, is_over) = (self.cluster.clone(), Arc::clone(alarm), Arc::clone(&self.is_over));
+        let (controls, lost) = (Arc::clone(&self.controls), Arc::clone(&self.lost));
         let raise = Arc::new(move |process, trouble| match trouble {
             _ if is_over.load(Ordering::SeqCst) => {}
-            Trouble::Stopped => alarm(Trouble::Lost(cluster.loss(process))),
+            Trouble::Stopped => {
+                let process = *lost.get_or_init(|| process);
+                // This process may now end at once, and the others would take it for the one that was lost.
+                let others = (1..).zip(&*controls).filter(|(other, _)| *other != process);
+                stop(others.map(|(_, control)| control), Some(cluster.loss(process)));
+                alarm(Trouble::Lost(cluster.loss(process)));
+            }
+            Trouble::Lost(reason) => {
+                alarm(Trouble::Lost(lost.get().map_or(reason, |first| cluster.loss(*first))))
+            }
             trouble => alarm(trouble),
         });
-        for (process, control) in (1..).zip(&self.controls) {
-            let (control, raise) = (control.try_clone()?, Arc::clone(&raise));
+        for (process, control) in (1..).zip(&*self.controls) {
+            let (control, raise) = (lock(control).try_clone()?, Arc::clone(&raise));
             thread::Builder::new().name("cluster".into()).spawn(move || {
                 while let Ok(message) = receive(&control) {
                     raise(process, message.header);
@@ -169,7 +183,8 @@ impl Leader {
     }
 
     fn send(&self, process: usize, body: &[u8]) -> Result<(), Error> {
-        write_frame(&self.controls[process - 1], body).map_err(|_| Error::Cluster(self.cluster.loss(process)))
+        write_frame(&*lock(&self.controls[process - 1]), body)
+            .map_err(|_| Error::Cluster(self.cluster.loss(*self.lost.get().unwrap_or(&process))))
     }
 
     pub(crate) fn dismiss(self, failure: Option<&Error>) {
@@ -178,15 +193,19 @@ impl Leader {
             Error::Cluster(reason) => reason.clone(),
             error => format!("{} has failed: {error}", self.cluster.name(0)),
         });
-        if let Ok(body) = pack(&Command::Stop(reason), [], []) {
-            (1..=self.controls.len()).for_each(|process| drop(self.send(process, &body)));
-        }
+        stop(self.controls.iter(), reason);
+    }
+}
+
+fn stop<'a>(controls: impl Iterator<Item = &'a Mutex<TcpStream>>, reason: Option<String>) {
+    if let Ok(body) = pack(&Command::Stop(reason), [], []) {
+        controls.for_each(|control| drop(write_frame(&*lock(control), &body)));
     }
 }
 
 impl Drop for Leader {
     fn drop(&mut self) {
         self.is_over.store(true, Ordering::SeqCst);
-        self.controls.iter().for_each(|control| drop(control.shutdown(Shutdown::Write)));
+        self.controls.iter().for_each(|control| drop(lock(control).shutdown(Shutdown::Write)));
     }
 }
