@@ -4,6 +4,7 @@ Given the benchmark program, it times each source against its client crate inste
 """
 
 import json
+import re
 import sys
 import tempfile
 import time
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from kafka_log import TransactionLog
 from services import (
     PASSWORD,
     USER,
@@ -107,6 +109,25 @@ def long_backlog(tripletide: str, folder: Path, broker: Broker) -> None:
         assert "has failed" not in server.log.read_text()
 
 
+def transactions(tripletide: str, folder: Path) -> None:
+    """librdkafka, reading the same log, says what has been committed."""
+    with TransactionLog(folder) as log:
+        login = ["security.protocol=sasl_ssl", "sasl.mechanism=PLAIN", f"ssl.ca.location={folder}/ca.pem"]
+        login += [f"sasl.username={USER}", f"sasl.password={PASSWORD}", "isolation.level=read_committed"]
+        flags = [part for setting in login for part in ["-X", setting]]
+        lines = call("kcat", "-b", log.address, *flags, "-C", "-t", "paid", "-o", "beginning", "-e").splitlines()
+        expected = [json.loads(line)["n"] for line in lines]
+        assert expected == [1, 4, 6, 7, 9], expected
+        config = f"""
+            [sources.in]\nurl = "kafkas://{log.address}"\ntopic = "paid"
+            ca = "ca.pem"\nuser = "{USER}"\npassword = "{PASSWORD}"
+        """
+        with running(Server(tripletide, folder, "transactions", config)) as server:
+            wait_until(lambda: server.total("messages") >= len(expected), "the records are stored")
+            events = server.request("GET", "/streams/paid/events")
+            assert [int(n) for n in re.findall(r'field:n> "(\d+)"', events)] == expected
+
+
 def relay(tripletide: str, folder: Path, brokers: list[Broker]) -> None:
     """Two servers each join all the brokers both ways, so that every route is a loop."""
     tables = (
@@ -164,6 +185,7 @@ def main(tripletide: str, benches: str | None = None) -> None:
         if not benches:
             through_queues(tripletide, folder, activemq)
             long_backlog(tripletide, folder, mosquitto)
+            transactions(tripletide, folder)
             relay(tripletide, folder, brokers)
             print("An event that is relayed through all of them is stored once")
 

@@ -7,12 +7,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Url;
 use rustls_platform_verifier::BuilderVerifierExt;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+use tokio_util::either::Either;
 
 use super::Settings;
+
+pub(super) type Socket = Either<TcpStream, TlsStream<TcpStream>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -94,9 +100,20 @@ impl Endpoint {
         })
     }
 
-    /// The first host, without any brackets, and its port.
+    /// Each host, without any brackets, and its port.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = (&str, u16)> {
+        self.urls.iter().map(|url| (host(url), url.port().unwrap_or(self.default_port)))
+    }
+
     pub(super) fn host(&self) -> (&str, u16) {
-        (host(&self.urls[0]), self.urls[0].port().unwrap_or(self.default_port))
+        self.hosts().next().unwrap_or_default()
+    }
+
+    pub(super) async fn connect(&self, (host, port): (&str, u16)) -> Result<Socket> {
+        let socket = TcpStream::connect((host, port)).await.with_context(|| format!("{host}:{port}"))?;
+        socket.set_nodelay(true)?;
+        let Some(tls) = self.tls.clone() else { return Ok(Either::Left(socket)) };
+        Ok(Either::Right(TlsConnector::from(tls).connect(host.to_owned().try_into()?, socket).await?))
     }
 }
 

@@ -3,18 +3,15 @@
 use anyhow::{Context, Result, bail};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use iridium_stomp::{Frame, StompCodec, StompItem};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 use tokio_util::codec::Framed;
-use tokio_util::either::Either;
 use tripletide::Timestamp;
 
+use super::endpoint::Socket;
 use super::{BATCH, Connector, LONGEST_MESSAGE, Message, PATIENCE, Reached, Role, Sink, Source};
 
 pub(super) struct Session {
-    frames: Framed<Either<TcpStream, TlsStream<TcpStream>>, StompCodec>,
+    frames: Framed<Socket, StompCodec>,
     /// `/queue/` or `/topic/`.
     kind: &'static str,
     /// Whether the broker has promised to show that it is alive.
@@ -38,14 +35,7 @@ fn checked(item: Option<std::io::Result<StompItem>>) -> Result<Option<Frame>> {
 impl Session {
     async fn open(connector: &Connector) -> Result<Self> {
         let ((host, port), is_source) = (connector.endpoint.host(), connector.role == Role::Source);
-        let socket = TcpStream::connect((host, port)).await?;
-        socket.set_nodelay(true)?;
-        let socket = match &connector.endpoint.tls {
-            Some(tls) => Either::Right(
-                TlsConnector::from(tls.clone()).connect(host.to_owned().try_into()?, socket).await?,
-            ),
-            None => Either::Left(socket),
-        };
+        let socket = connector.endpoint.connect((host, port)).await?;
         let mut session = Self {
             frames: Framed::with_capacity(
                 socket,
