@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
-use tripletide::{RdfFormat, Span};
-use tripletide_datasets::{read_quads, write_quads};
+use tripletide::space::NewEntry;
+use tripletide::{RdfFormat, Span, Triple};
+use tripletide_datasets::write_quads;
 
 use crate::client::{Client, ServerFlags};
 use crate::failure::Failure;
 use crate::inputs::open;
+use crate::reading::{Data, ReadingFlags};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -40,7 +42,7 @@ enum Command {
     },
     /// Remove a container and its entries
     Destroy { container: String },
-    /// Write an entry for each file, all or none
+    /// Write an entry for each file of RDF or each record, all or none
     Write(Writing),
     /// Print the entries that match, a JSON line for each
     Read(Selecting),
@@ -83,7 +85,7 @@ struct Target {
 struct Writing {
     #[command(flatten)]
     target: Target,
-    /// RDF, or - for standard input
+    /// RDF, CSV or JSON, or - for standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
     /// The root's IRI [default: the one subject that is no object]
@@ -104,6 +106,8 @@ struct Writing {
     /// Let only these users take the entry; may repeat
     #[arg(long, value_name = "USER")]
     taker: Option<Vec<String>>,
+    #[command(flatten)]
+    reading: ReadingFlags,
 }
 
 /// An entry must match all that are given.
@@ -160,11 +164,14 @@ fn count(text: &str) -> Result<Value, std::num::ParseIntError> {
 
 /// A file in any syntax, as Turtle.
 fn turtle(path: &Path) -> Result<String, Failure> {
-    let (mut triples, mut text) = (Vec::new(), Vec::new());
-    read_quads(open(path)?.with_base_iri(tripletide::hub::BASE_IRI), 0, |_, triple| {
-        triples.push(triple.clone())
-    })?;
-    write_quads(&mut text, RdfFormat::Turtle, &triples)?;
+    write_turtle(
+        &NewEntry::read(open(path)?)?.into_iter().flat_map(|entry| entry.triples).collect::<Vec<_>>(),
+    )
+}
+
+fn write_turtle(triples: &[Triple]) -> Result<String, Failure> {
+    let mut text = Vec::new();
+    write_quads(&mut text, RdfFormat::Turtle, triples)?;
     Ok(String::from_utf8(text).map_err(io::Error::other)?)
 }
 
@@ -173,7 +180,15 @@ impl Writing {
         let Self { root, key, label, lease, reader, taker, .. } = self;
         let lease = lease.map(|lease| lease.micros() / 1000);
         let entry = |value| json!({"value": value, "root": root, "key": key, "labels": label, "lease_ms": lease, "readers": reader, "takers": taker});
-        self.files.iter().map(|path| turtle(path).map(entry)).collect()
+        let data = || self.files.iter().map(|path| Data { path, name: None, is_main: true });
+        self.reading.check(data())?;
+        let mut entries = Vec::new();
+        for data in data() {
+            for NewEntry { triples, .. } in NewEntry::read(self.reading.open(&data)?)? {
+                entries.push(entry(write_turtle(&triples)?));
+            }
+        }
+        self.reading.finish().map(|()| entries.into())
     }
 }
 

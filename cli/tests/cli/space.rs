@@ -206,3 +206,16 @@ fn under_kills_no_entry_is_taken_twice_or_lost() {
             && committed.iter().collect::<BTreeSet<_>>().len() == committed.len()
     );
 }
+
+#[test]
+fn each_record_is_an_entry() {
+    let server = Server::new("");
+    server.output("space create jobs");
+    let jobs = server.write("jobs.csv", "name;hours\nmow;1,5\npaint;4\n");
+    server.output(&format!("space write jobs {}", jobs.display()));
+    server.operate("jobs/write", &json!({"entries": [{"value": {"name": "dig", "hours": 2}}]}));
+    let shortest = "SELECT ?entry { ?entry <urn:tripletide:field:hours> ?hours } ORDER BY ?hours";
+    let taken = server.operate("jobs/take", &json!({"selectors": [{"semantic": shortest, "count": "all"}]}));
+    let names = taken.as_array().unwrap().iter().map(|entry| entry["value"].as_str().unwrap().split('"').nth(1));
+    assert_eq!(names.flatten().filter(|name| ["mow", "dig", "paint"].contains(name)).collect::<Vec<_>>(), ["mow", "dig", "paint"]);
+}

@@ -194,7 +194,8 @@ impl Input {
         prefixes
     }
 
-    pub(super) fn format(&self) -> Option<Format> {
+    /// The format that was given, or that the name of the file shows.
+    pub fn format(&self) -> Option<Format> {
         self.format.or_else(|| {
             let name = self.path.as_ref()?.file_name()?.to_str()?.to_ascii_lowercase();
             let name =

@@ -15,7 +15,7 @@ use tripletide::hub::Hub;
 use tripletide::space::{
     Action, Count, Entry, FOREVER, Isolation, NewEntry, Operation, Outcome, Selector, TransactionOptions,
 };
-use tripletide::{Error, RdfFormat, Triple};
+use tripletide::{Error, Format, Input, RdfFormat, Triple};
 use tripletide_datasets::write_quads;
 
 use super::graphs::{GRAPH_FORMATS, with_charset};
@@ -40,7 +40,8 @@ struct OperationDocument {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct EntryDocument {
-    value: String,
+    /// Turtle, or an object: a record or JSON-LD.
+    value: Value,
     root: Option<String>,
     key: Option<String>,
     #[serde(default)]
@@ -91,6 +92,17 @@ fn timeout(value: Option<Value>, default: Duration) -> Result<Duration, Error> {
     }
 }
 
+fn graph(value: Value) -> Result<NewEntry, Error> {
+    match value {
+        Value::String(turtle) => NewEntry::parse(&turtle),
+        Value::Object(_) => {
+            let entries = NewEntry::read(Input::text("value", value.to_string()).with_format(Format::Json))?;
+            Ok(NewEntry::new(entries.into_iter().flat_map(|entry| entry.triples)))
+        }
+        _ => Err(Error::Invalid("an entry's value is a string of Turtle, or an object".into())),
+    }
+}
+
 impl EntryDocument {
     fn into_entry(self) -> Result<NewEntry, Error> {
         let Self { value, root, key, labels, lease_ms, readers, takers } = self;
@@ -100,7 +112,7 @@ impl EntryDocument {
             lease: lease_ms.map(Duration::from_millis),
             readers,
             takers,
-            ..NewEntry::parse(&value)?
+            ..graph(value)?
         };
         root.iter().try_fold(entry, |entry, root| entry.with_root(root))
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use tripletide_datasets::{Input, RdfFormat, read_quads};
+use tripletide_datasets::{Format, Input, Message, RdfFormat, read_quads};
 use tripletide_model::vocabulary::expand;
 use tripletide_model::{Event, Term, Timestamp, Triple};
 use tripletide_queries::EXTENSION;
@@ -76,6 +76,10 @@ pub(super) fn parse_turtle(name: &str, text: &str) -> Result<Vec<Triple>, Error>
         .with_format(RdfFormat::Turtle)
         .with_base_iri(BASE_IRI)
         .with_limit(LONGEST_TEXT);
+    read_triples(input)
+}
+
+fn read_triples(input: Input) -> Result<Vec<Triple>, Error> {
     let mut triples = Vec::new();
     read_quads(input, 0, |_, triple| triples.push(triple.clone()))?;
     Ok(triples)
@@ -90,6 +94,15 @@ impl NewEntry {
     /// An entry with the graph in some Turtle.
     pub fn parse(turtle: &str) -> Result<Self, Error> {
         parse_turtle("value", turtle).map(Self::new)
+    }
+
+    /// An entry for each record of CSV or JSON, or one for all of some RDF.
+    pub fn read(input: Input) -> Result<Vec<Self>, Error> {
+        let input = input.with_base_iri(BASE_IRI);
+        if !matches!(input.format(), Some(Format::Csv | Format::Json | Format::JsonLines)) {
+            return Ok(vec![Self::new(read_triples(input)?)]);
+        }
+        Ok(Message::read(input, None, 0)?.events.into_iter().map(|event| Self::new(event.triples)).collect())
     }
 
     /// Names the root of a [parsed](Self::parse) entry: by its IRI, or as `_:label`.
