@@ -115,7 +115,9 @@ def transactions(tripletide: str, folder: Path) -> None:
         login = ["security.protocol=sasl_ssl", "sasl.mechanism=PLAIN", f"ssl.ca.location={folder}/ca.pem"]
         login += [f"sasl.username={USER}", f"sasl.password={PASSWORD}", "isolation.level=read_committed"]
         flags = [part for setting in login for part in ["-X", setting]]
-        lines = call("kcat", "-b", log.address, *flags, "-C", "-t", "paid", "-o", "beginning", "-e").splitlines()
+        lines = call(
+            "kcat", "-b", log.address, *flags, "-C", "-t", "paid", "-o", "beginning", "-e"
+        ).splitlines()
         expected = [json.loads(line)["n"] for line in lines]
         assert expected == [1, 4, 6, 7, 9], expected
         config = f"""

@@ -5,16 +5,14 @@ import ssl
 import struct
 import threading
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from services import PASSWORD, USER
 
 ABORT, COMMIT = "abort", "commit"
 # A batch at each offset: its producer, and a number or a marker. Producer -1 has no transactions.
-LOG: list[tuple[int, int | str]] = [
-    *[(1, 1), (2, 2), (2, 3), (1, COMMIT), (-1, 4), (2, 5), (2, ABORT)],
-    *[(2, 6), (2, 7), (1, 8), (2, COMMIT), (1, ABORT), (-1, 9), (3, 10), (-1, 11)],
-]
+PRODUCERS = [1, 2, 2, 1, -1, 2, 2, 2, 2, 1, 2, 1, -1, 3, -1]
+CONTENTS = [1, 2, 3, COMMIT, 4, 5, ABORT, 6, 7, 8, COMMIT, ABORT, 9, 10, 11]
 ABORTED = [(2, 1, 6), (1, 9, 11)]  # producer, first offset, marker
 STABLE = 13  # Producer 3 has not finished.
 BATCHES_TO_A_FETCH = 2
@@ -53,9 +51,11 @@ def crc32c(data: bytes) -> int:
 
 
 def batch(offset: int) -> bytes:
-    producer, content = LOG[offset]
+    producer, content = PRODUCERS[offset], CONTENTS[offset]
     is_marker, millis = isinstance(content, str), 1767225600000 + offset
-    key, value = (pack("hh", 0, content == COMMIT), bytes(6)) if is_marker else (b"", f'{{"n": {content}}}'.encode())
+    key, value = (
+        (pack("hh", 0, content == COMMIT), bytes(6)) if is_marker else (b"", f'{{"n": {content}}}'.encode())
+    )
     attributes = 0x10 * (producer > 0) + 0x20 * is_marker
     body = pack("hiqqqhi", attributes, 0, millis, millis, producer, 0, 0)
     body += array(short(bytes(3) + short(key) + short(value) + bytes(1)))
@@ -64,8 +64,14 @@ def batch(offset: int) -> bytes:
 
 def fetch(start: int) -> bytes:
     end = min(start + BATCHES_TO_A_FETCH, STABLE)
-    aborted = [pack("qq", producer, first) for producer, first, last in ABORTED if first < end and last >= start]
-    return pack("ihqq", 0, 0, len(LOG), STABLE) + array(*aborted) + sized(b"".join(map(batch, range(start, end))))
+    aborted = [
+        pack("qq", producer, first) for producer, first, last in ABORTED if first < end and last >= start
+    ]
+    return (
+        pack("ihqq", 0, 0, len(CONTENTS), STABLE)
+        + array(*aborted)
+        + sized(b"".join(map(batch, range(start, end))))
+    )
 
 
 class Connection(socketserver.StreamRequestHandler):
@@ -74,9 +80,10 @@ class Connection(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         while len(size := self.rfile.read(4)) == 4:
             request = self.rfile.read(int.from_bytes(size))
-            self.wfile.write(sized(request[4:8] + self.answer(*struct.unpack(">hh", request[:4]), request)))
+            self.wfile.write(sized(request[4:8] + self.answer(request)))
 
-    def answer(self, kind: int, version: int, request: bytes) -> bytes:
+    def answer(self, request: bytes) -> bytes:
+        kind, version = struct.unpack(">hh", request[:4])
         if kind == VERSIONS:
             ranges = (pack("hhh", key, 0, greatest) for key, greatest in SPOKEN.items())
             return pack("h", 35 * (version > 0)) + array(*ranges)
@@ -89,7 +96,11 @@ class Connection(socketserver.StreamRequestHandler):
         if kind == METADATA:
             broker = pack("i", 1) + text("localhost") + pack("ih", self.request.getsockname()[1], -1)
             partition = pack("hii", 0, 0, 1) + 2 * array(pack("i", 1))
-            return array(broker) + pack("i", 1) + array(pack("h", 0) + text("paid") + bytes(1) + array(partition))
+            return (
+                array(broker)
+                + pack("i", 1)
+                + array(pack("h", 0) + text("paid") + bytes(1) + array(partition))
+            )
         if kind == LIST_OFFSETS:
             return array(text("paid") + array(pack("ihqq", 0, 0, -1, 0)))
         return pack("i", 0) + array(text("paid") + array(fetch(int.from_bytes(request[-12:-4]))))
@@ -109,6 +120,6 @@ class TransactionLog(socketserver.ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         self.shutdown()
         self.server_close()

@@ -223,11 +223,11 @@ impl Intake {
 
         // Starting a parser costs more than a record does, so objects of JSON are read as the lines of one text.
         if deliveries.iter().all(|delivery| is_one_record(delivery)) {
-            let mut text = Vec::new();
+            let mut text = Vec::with_capacity(deliveries.iter().map(|one| one.payload.len() + 1).sum());
             for Delivery { payload, .. } in deliveries {
-                text.extend(
-                    payload.iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte }),
-                );
+                let start = text.len();
+                text.extend_from_slice(payload);
+                memchr::memchr2_iter(b'\n', b'\r', payload).for_each(|at| text[start + at] = b' ');
                 text.push(b'\n');
             }
             if let (Ok(Message { events, lines, .. }), rejected) = read(text, Some(Format::JsonLines)) {
@@ -291,7 +291,11 @@ fn message_name(delivery: &Delivery, number: usize) -> Option<Term> {
 }
 
 fn named_by(digest: u128) -> Term {
-    Term::iri(&format!("{MESSAGE_NAMESPACE}{digest:032x}"))
+    let mut iri = [0; MESSAGE_NAMESPACE.len() + 32];
+    let (namespace, digits) = iri.split_at_mut(MESSAGE_NAMESPACE.len());
+    namespace.copy_from_slice(MESSAGE_NAMESPACE.as_bytes());
+    let _ = hex::encode_to_slice(digest.to_be_bytes(), digits);
+    Term::iri(&String::from_utf8_lossy(&iri))
 }
 
 /// Gives an event what it lacks of a name and a time, so that the log knows it if it comes again.

@@ -9,7 +9,8 @@ use futures_util::future::{select_ok, try_join_all};
 use tokio::time::{sleep, timeout};
 use tripletide::Timestamp;
 
-use super::broker::{Broker, Committed, Fetched};
+use super::broker::Broker;
+use super::fetch::{Committed, Fetched};
 use crate::connectors::{Connector, Message, PATIENCE, Reached, Source};
 
 const IDLE_AFTER: Duration = Duration::from_secs(5);
@@ -56,6 +57,7 @@ impl Partition {
             (self.next_offset, self.is_stored, self.last_heard) = (next_offset, false, Instant::now());
         }
         self.lags = has_more;
+        let number = self.number.to_string();
         let message = |Committed { offset, millis, record }| {
             let headers = record.headers.into_iter();
             let sent = Timestamp::from_micros(millis.saturating_mul(1000));
@@ -66,7 +68,7 @@ impl Partition {
                 headers: headers
                     .filter_map(|one| Some((one.key, String::from_utf8(one.value).ok()?)))
                     .collect(),
-                identity: Some(format!("{} {offset} ", self.number)),
+                identity: Some([&number, " ", itoa::Buffer::new().format(offset), " "].concat()),
                 sent: (millis > 0 && sent <= Timestamp::MAX).then_some(sent),
                 partition: self.key,
             })

@@ -2,6 +2,7 @@
 
 mod broker;
 mod consumer;
+mod fetch;
 mod producer;
 
 use rskafka::client::{Credentials, SaslConfig};
