@@ -13,10 +13,12 @@ mod space;
 mod streams;
 mod trial;
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use tripletide::workloads::{BENCHMARKS, Scale};
 
 /// Times Tripletide against its baselines.
 #[derive(Parser)]
@@ -45,6 +47,13 @@ enum Command {
     Formats {
         /// Events in the stream
         #[arg(long, default_value_t = 1_000_000)]
+        events: u64,
+    },
+    /// Writes a folder of files for each of the six workloads, for python.py
+    Write {
+        folder: PathBuf,
+        /// Events in each stream
+        #[arg(long)]
         events: u64,
     },
     /// Reads a broker's backlog with its client crate alone, for .ci/brokers.py
@@ -92,6 +101,7 @@ fn main() -> Result<()> {
         Command::Pruning(settings) => streams::pruning(&settings),
         Command::Library { events } => library::run(events),
         Command::Formats { events } => formats::run(events),
+        Command::Write { folder, events } => write(&folder, events),
         Command::Consume(settings) => consume::run(&settings),
         Command::Server { aspect, events, only } => server::run(aspect, events, &only),
         Command::Scale { aspect, count } => scale::run(aspect, count),
@@ -100,6 +110,18 @@ fn main() -> Result<()> {
         Command::Closure { suites } => closure::run(&suites),
         Command::Trial { description } => trial::serve(&description),
     }
+}
+
+fn write(folder: &Path, events: u64) -> Result<()> {
+    for benchmark in BENCHMARKS {
+        let folder = folder.join(benchmark.name);
+        let files = benchmark.workload.generate(Scale { events, rate: 1000, seed: 1 }, &folder)?;
+        fs::write(folder.join("query.rq"), benchmark.query)?;
+        if !benchmark.reasons {
+            fs::remove_file(files.ontology)?;
+        }
+    }
+    Ok(())
 }
 
 /// Starts a Markdown table.

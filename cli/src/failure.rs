@@ -1,7 +1,6 @@
 //! Why a command failed, and the exit status that says so.
 
 use std::io::ErrorKind;
-use std::process::ExitCode;
 
 use tripletide::Error;
 
@@ -25,18 +24,21 @@ impl<E: Into<Error>> From<E> for Failure {
 }
 
 impl Failure {
-    pub(crate) fn report(self) -> ExitCode {
+    /// For a call whose arguments come from the command line.
+    pub(crate) fn of_arguments(error: Error) -> Self {
+        if let Error::Invalid(message) = error { Self::Usage(message) } else { Self::Input(error) }
+    }
+
+    pub(crate) fn report(self) -> u8 {
         let (message, status) = match self {
             // Whoever was reading has seen enough.
-            Self::Input(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => {
-                return ExitCode::SUCCESS;
-            }
+            Self::Input(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => return 0,
             Self::Input(error) => (error.to_string(), 1),
-            Self::NoMatch => return ExitCode::from(3),
+            Self::NoMatch => return 3,
             Self::Server(message) => (message, 1),
             Self::Usage(message) => (message, 2),
         };
         say(&format!("error: {message}"));
-        ExitCode::from(status)
+        status
     }
 }

@@ -1,13 +1,12 @@
 //! The flags that name queries, knowledge and streams, which several commands share.
 
-use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use tripletide::{
-    Entailment, Extent, Form, Input, Knowledge, LONGEST_QUERY, MOST_WORKERS, OutputFormat, Query,
-    QueryParser, Replay, ReplayOptions, Span, subtree_prefix,
+    Entailment, Extent, Form, Input, Knowledge, LONGEST_QUERY, Lineup, MOST_WORKERS, OutputFormat, Query,
+    QueryParser, Replay, ReplayOptions, Span,
 };
 
 use crate::console::say;
@@ -15,9 +14,6 @@ use crate::failure::Failure;
 use crate::reading::{Data, ReadingFlags};
 
 pub(crate) const FORMATS: &str = "nq|trig|ttl|nt|jsonld|rdf|n3|jelly|csv|json|jsonl";
-
-/// The name of a stream that neither its flag nor any query names.
-const UNNAMED_STREAM: &str = "urn:tripletide:stream";
 
 /// `[IRI=]FILE`
 #[derive(Clone)]
@@ -94,7 +90,6 @@ impl KnowledgeFlags {
         self.reading.finish().map(|()| knowledge)
     }
 
-    /// A graph's name is read as each of the queries would read it.
     fn load_beside(&self, streams: &[NamedFile], queries: &[Query]) -> Result<Knowledge, Failure> {
         self.reading.check(self.data.iter().chain(streams).map(|file| file.data(false)))?;
         let mut knowledge = Knowledge::new();
@@ -111,10 +106,7 @@ impl KnowledgeFlags {
             knowledge.load_ontology(self.reading.open(&Data { path, name: None, is_main: false })?)?;
         }
         for file @ NamedFile { name, .. } in &self.data {
-            let mut graphs: BTreeSet<_> =
-                queries.iter().map(|query| name.as_ref().map(|name| query.resolve(name))).collect();
-            graphs.extend(queries.is_empty().then(|| name.clone()));
-            for graph in graphs {
+            for graph in Lineup::graph_names(queries, name.as_deref()) {
                 knowledge.load_data(self.reading.open(&file.data(streams.is_empty()))?, graph.as_deref())?;
             }
         }
@@ -189,112 +181,33 @@ impl StreamFlags {
         texts: Vec<(QueryParser, String)>,
         reading: &ReadingFlags,
     ) -> Result<Job, Failure> {
-        let mut queries = texts.iter().map(|(parser, text)| parser.parse(text)).collect::<Vec<_>>();
-        // Plain SPARQL may be valid only on a stream, as when it asks for times.
-        for (query, (parser, text)) in
-            queries.iter_mut().zip(&texts).filter(|(query, _)| query.is_err() && !self.streams.is_empty())
-        {
-            *query = parser.clone().with_stream(UNNAMED_STREAM, self.window).parse(text);
+        if self.paths().filter(|path| *path == Path::new("-")).count() > 1 {
+            return Err(Failure::Usage("only one --stream can be standard input".into()));
         }
-        let mut queries = queries.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let names = self.stream_names(&queries)?;
-
-        if self.window.is_some() && !queries.is_empty() && !queries.iter().any(Query::is_plain) {
-            return Err(Failure::Usage(
-                "--window is for plain SPARQL, and these queries declare their own windows".into(),
-            ));
-        }
-        let distinct: BTreeSet<_> = names.iter().map(String::as_str).collect();
-        for (query, (parser, text)) in queries.iter_mut().zip(texts).filter(|(query, _)| query.is_plain()) {
-            *query = match (distinct.first(), distinct.len()) {
-                (None, _) if self.window.is_none() => continue,
-                (stream, ..=1) => {
-                    parser.with_stream(*stream.unwrap_or(&UNNAMED_STREAM), self.window).parse(&text)?
-                }
-                _ => {
-                    return Err(Failure::Usage(format!(
-                        "query {} is plain SPARQL, which can read only one stream",
-                        query.name()
-                    )));
-                }
-            };
-        }
-
+        let given: Vec<_> = self.streams.iter().map(|stream| stream.name.as_deref()).collect();
+        let lineup = Lineup::new(texts, &given, self.window).map_err(Failure::of_arguments)?;
         let mut streams = Vec::new();
-        for (name, file) in names.iter().zip(&self.streams) {
-            let readers = readers_of(name, &queries);
-            if readers.len() > 1 && !file.path.is_file() {
+        for (names, file) in lineup.names.iter().zip(&self.streams) {
+            if names.len() > 1 && !file.path.is_file() {
                 return Err(Failure::Usage(format!(
-                    "stream <{name}> is read under several names, and so must be a file"
+                    "{} is read under several names, and so must be a file",
+                    file.path.display()
                 )));
             }
-            for name in readers {
+            for name in names {
                 let input = reading.open(&file.data(true))?;
-                streams
-                    .push((name.to_owned(), self.stream_format.into_iter().fold(input, Input::with_format)));
+                streams.push((name.clone(), self.stream_format.into_iter().fold(input, Input::with_format)));
             }
         }
-        let resolve = |name: &String| {
-            queries.first().map_or_else(|| name.trim_matches(['<', '>']).into(), |query| query.resolve(name))
-        };
-        let (time_property, lateness) =
-            (self.time_property.as_ref().map(resolve), self.lateness.map(Into::into));
         let options = ReplayOptions {
-            time_property,
-            lateness,
+            time_property: self.time_property.as_deref().map(|name| lineup.resolve(name)),
+            lateness: self.lateness.map(Into::into),
             sort: self.sort,
             drain: self.drain,
             ..ReplayOptions::default()
         };
-        Ok(Job { queries, streams, options })
+        Ok(Job { queries: lineup.queries, streams, options })
     }
-
-    /// For each `--stream`, the name that the queries know it by.
-    fn stream_names(&self, queries: &[Query]) -> Result<Vec<String>, Failure> {
-        if self.streams.iter().filter(|stream| stream.path == Path::new("-")).count() > 1 {
-            return Err(Failure::Usage("only one --stream can be standard input".into()));
-        }
-        let is_output = |stream: &str| {
-            queries.iter().any(|query| query.name() == stream && query.heading().form == Form::Graph)
-        };
-        let declaring = queries.iter().filter(|query| !query.is_plain());
-        let read: Vec<_> = declaring
-            .flat_map(|query| query.windows().iter().map(move |window| (query, window.stream.as_str())))
-            .collect();
-        let sources: BTreeSet<_> =
-            read.iter().map(|(_, stream)| *stream).filter(|stream| !is_output(stream)).collect();
-        let name = |stream: &NamedFile| match &stream.name {
-            Some(name) if sources.contains(name.as_str()) => Ok(name.clone()),
-            Some(name) => Ok(read
-                .iter()
-                .find(|(query, stream)| query.resolve(name) == query.resolve(stream))
-                .map_or(&**name, |(_, stream)| stream)
-                .into()),
-            None if sources.len() <= 1 => Ok(sources.first().map_or(UNNAMED_STREAM, |only| only).into()),
-            None => {
-                let sources =
-                    sources.iter().map(|stream| format!("<{stream}>")).collect::<Vec<_>>().join(", ");
-                Err(Failure::Usage(format!(
-                    "the queries read several streams ({sources}), so write --stream IRI={}",
-                    stream.path.display()
-                )))
-            }
-        };
-        self.streams.iter().map(name).collect()
-    }
-}
-
-/// The names under which some queries read a stream: its own, and those of subtrees.
-fn readers_of<'a>(stream: &'a str, queries: &'a [Query]) -> BTreeSet<&'a str> {
-    let holds = |query: &Query, name: &str| {
-        subtree_prefix(name).is_some_and(|prefix| query.resolve(stream).starts_with(&query.resolve(prefix)))
-    };
-    let read =
-        queries.iter().flat_map(|query| query.windows().iter().map(move |window| (query, &*window.stream)));
-    let mut names: BTreeSet<_> =
-        read.filter(|(query, name)| *name == stream || holds(query, name)).map(|(_, name)| name).collect();
-    names.extend(names.is_empty().then_some(stream));
-    names
 }
 
 impl Job {

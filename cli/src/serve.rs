@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 use tripletide::hub::Hub;
-use tripletide_server::{Config, DEFAULT_DIRECTORY, Server, new_token};
+use tripletide_server::{Config, DEFAULT_DIRECTORY, Server, new_token, start_demo};
 
 use crate::client::ServerFlags;
 use crate::cluster::{ClusterFlags, Role};
@@ -20,6 +20,9 @@ pub(crate) struct Arguments {
     /// The data directory, which is made if need be [default: tripletide-data]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Start with a live sample stream and queries, in a directory that is removed at the end
+    #[arg(long, conflicts_with_all = ["data", "config"])]
+    demo: bool,
     /// Where to listen; port 0 is any free one [default: 127.0.0.1:7878]
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     listen: Option<SocketAddr>,
@@ -44,7 +47,8 @@ fn address(text: &str) -> io::Result<SocketAddr> {
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let Role::Lead(cluster) = arguments.cluster.take_role(std::iter::empty())? else { return Ok(()) };
     let mut config = arguments.config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)?;
-    config.data = arguments.data.or(config.data);
+    let scratch = arguments.demo.then(tempfile::tempdir).transpose()?;
+    config.data = scratch.as_ref().map(|scratch| scratch.path().into()).or(arguments.data).or(config.data);
     config.listen = arguments.listen.unwrap_or(config.listen);
     (config.workers, config.cluster) = (arguments.workers.map_or(config.workers, usize::from), cluster);
     // A log that cannot be written, as on a full disk, must not stop the server.
@@ -61,6 +65,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         // Until it has started, which may wait for other processes, a signal ends it in the usual way.
         let server = Server::bind(config).await?;
         let stop = stop_signal()?;
+        if arguments.demo {
+            start_demo(server.hub())?;
+        }
         let (url, data) = (server.url()?, std::path::absolute(server.hub().directory())?);
         tracing::info!(url, data = %data.display(), queries = server.hub().queries().len(), "listening");
         Ok(server.run(stop).await?)

@@ -3,16 +3,12 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use tripletide::{Error, Input, Proof, Query, QueryParser, Question, Timestamp};
+use tripletide::{Error, Input, Proof, QueryParser, Question, Timestamp};
 
 use crate::console::{counted, say};
 use crate::failure::Failure;
 use crate::inputs::{KnowledgeFlags, StreamFlags, read_text};
 
-/// Where the prefixes that nobody declares come from.
-const STANDARD_PREFIXES: &str = "PREFIX rdf: <http://www.w3.org/1999/02/22-rdf-syntax-ns#> \
-    PREFIX rdfs: <http://www.w3.org/2000/01/rdf-schema#> PREFIX owl: <http://www.w3.org/2002/07/owl#> \
-    PREFIX xsd: <http://www.w3.org/2001/XMLSchema#>";
 const MOST_PROOFS: usize = 20;
 
 #[derive(clap::Args)]
@@ -64,15 +60,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut declared = prefixes_of(arguments.streams.paths().chain(arguments.knowledge.paths()));
     declared.extend(job.queries[0].heading().prefixes.clone());
 
-    let prologue: String = declared.iter().map(|(prefix, iri)| format!(" PREFIX {prefix} <{iri}>")).collect();
     let fact = arguments.fact.as_deref().unwrap_or("?s ?p ?o");
-    let parsed: Query = QueryParser::new()
-        .with_origin("FACT", "file:///")
-        .parse(&format!("{STANDARD_PREFIXES}{prologue} ASK {{\n{fact}\n}}"))
-        .map_err(|error| Failure::Usage(format!("`{fact}` is not a triple: {}", error.message())))?;
-    let pattern =
-        parsed.only_pattern().ok_or_else(|| Failure::Usage(format!("`{fact}` is not one triple")))?;
-    let question = if arguments.contradictions { Question::Contradictions } else { Question::Facts(pattern) };
+    let parser = QueryParser::new().with_origin("FACT", "file:///");
+    let facts = Question::parse(&parser, fact, &declared).map_err(Failure::of_arguments)?;
+    let question = if arguments.contradictions { Question::Contradictions } else { facts };
 
     let knowledge = arguments.streams.knowledge(&arguments.knowledge, &job)?;
     let proofs = job.into_replay(knowledge).why(&question, arguments.at)?;
@@ -85,6 +76,6 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     match (proofs.is_empty(), arguments.contradictions) {
         (true, true) => Ok(writeln!(io::stdout(), "There is no contradiction{when}.")?),
         (true, false) => Err(Error::Invalid(format!("`{fact}` does not hold{when}")).into()),
-        (false, _) => Ok(print(&proofs, &parsed.heading().prefixes)?),
+        (false, _) => Ok(print(&proofs, &declared)?),
     }
 }

@@ -48,6 +48,20 @@ pub struct Pushed {
 }
 
 /// A running engine, which threads can share. Calls take effect in the order in which they are made.
+///
+/// A query that reads no stream is a live view:
+///
+/// ```
+/// use tripletide::{Change, Engine, Knowledge, Part, Query, Term};
+///
+/// let engine = Engine::start(Knowledge::new())?;
+/// let open = engine.register(&Query::parse("SELECT ?door { ?door <urn:is> <urn:open> }")?)?;
+/// let fact = ["urn:gate", "urn:is", "urn:open"].map(Term::iri);
+/// engine.update(Change { insert: vec![(Part::Default, fact)], ..Change::default() })?;
+/// engine.sync()?;
+/// assert_eq!(open.ready().last().unwrap()?.get(0, "door"), Some(&Term::iri("urn:gate")));
+/// # Ok::<(), tripletide::Error>(())
+/// ```
 pub struct Engine {
     commands: Sender<Command>,
     /// Disconnects when the engine's thread ends.

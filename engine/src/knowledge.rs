@@ -21,6 +21,18 @@ pub enum Part {
 }
 
 /// Static data, an ontology and rules.
+///
+/// ```
+/// use tripletide::{Engine, Input, Knowledge, Query};
+///
+/// let mut knowledge = Knowledge::new();
+/// let ontology = "<urn:in> a <http://www.w3.org/2002/07/owl#TransitiveProperty> .";
+/// knowledge.load_ontology(Input::text("ontology.ttl", ontology))?;
+/// knowledge.load_data(Input::text("rooms.ttl", "<urn:lab> <urn:in> <urn:wing> . <urn:wing> <urn:in> <urn:house> ."), None)?;
+/// let inside = Engine::start(knowledge)?.query(&Query::parse("SELECT ?part { ?part <urn:in> <urn:house> }")?)?;
+/// assert_eq!(inside.rows.len(), 2);
+/// # Ok::<(), tripletide::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Knowledge {
     pub(crate) graphs: BTreeMap<Part, Graph>,
@@ -100,6 +112,18 @@ impl Knowledge {
     /// Adds rules, as read by [`QueryParser::parse_rules`](crate::QueryParser::parse_rules).
     pub fn add_rules(&mut self, rules: impl IntoIterator<Item = Rule>) {
         self.rules = self.rules.iter().cloned().chain(rules).collect();
+    }
+
+    /// A copy with only some of the graphs.
+    pub(crate) fn only(&self, parts: &[Part]) -> Self {
+        let graphs =
+            parts.iter().filter_map(|part| Some((part.clone(), self.graphs.get(part)?.clone()))).collect();
+        Self {
+            graphs,
+            rules: Arc::clone(&self.rules),
+            entailment: Some(self.entailment()),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn reasons(&self) -> bool {

@@ -10,6 +10,18 @@ use tripletide_queries::{QueryError, QueryParser};
 
 /// Reads a mapping for [`RecordOptions`](crate::RecordOptions): a SPARQL `CONSTRUCT` query whose
 /// variables are fields, or a JSON-LD context.
+///
+/// ```
+/// use tripletide::{Input, Knowledge, QueryParser, RecordOptions, Replay, parse_mapping};
+///
+/// let mapping = parse_mapping(&QueryParser::new(), "CONSTRUCT { [] <urn:degrees> ?degrees } WHERE {}")?;
+/// let records = RecordOptions { time_fields: vec!["at".into()], mapping: Some(mapping), ..Default::default() };
+/// let input = Input::text("rooms.csv", "at,degrees\n2026-01-01 09:00,21\n").with_records(records);
+/// let query = QueryParser::new().with_stream("rooms", None).parse("SELECT ?t { [] <urn:degrees> ?t }")?;
+/// let reports = Replay::new(Knowledge::new()).query(query).stream("rooms", input).reports()?;
+/// assert_eq!(reports[0].get(0, "t"), Some(&21.into()));
+/// # Ok::<(), tripletide::Error>(())
+/// ```
 pub fn parse_mapping(parser: &QueryParser, text: &str) -> Result<Shaping, QueryError> {
     if text.trim_start().starts_with(['{', '[']) {
         let mut document: Value = serde_json::from_str(text)

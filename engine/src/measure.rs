@@ -8,7 +8,7 @@ use tripletide_datasets::workloads::Files;
 use tripletide_datasets::{Input, OutputFormat, ReportWriter};
 use tripletide_queries::Query;
 
-use crate::{Error, Knowledge, Output, Replay, ReplayOptions};
+use crate::{Error, Knowledge, Notice, Output, Replay, ReplayOptions};
 
 /// The figures of one run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -63,20 +63,30 @@ impl Measurement {
         if reasons {
             knowledge.load_ontology(Input::file(&files.ontology)?)?;
         }
-        let mut writer = ReportWriter::new(
-            BufWriter::with_capacity(1 << 16, output),
-            OutputFormat::Jsonl,
-            vec![query.heading().clone()],
-        );
         let stream = query.windows().first().map(|window| window.stream.clone()).unwrap_or_default();
+        let replay = Replay::new(knowledge).query(query).stream(stream, Input::file(&files.stream)?);
+        Self::of(start, replay.options(options), output, drop)
+    }
+
+    /// Runs a replay whose preparation began at `start`, and writes its reports as `jsonl`.
+    pub fn of(
+        start: Instant,
+        replay: Replay,
+        output: impl Write,
+        mut tell: impl FnMut(Notice),
+    ) -> Result<Self, Error> {
+        let headings = replay.queries.iter().map(|query| query.heading().clone()).collect();
+        let mut writer =
+            ReportWriter::new(BufWriter::with_capacity(1 << 16, output), OutputFormat::Jsonl, headings);
         let mut latencies = Vec::new();
-        let replay =
-            Replay::new(knowledge).query(query).stream(stream, Input::file(&files.stream)?).options(options);
         let summary = replay.run(|output| match output {
             Output::Report(report, closed) => {
                 writer.write(&report).map(|()| latencies.push(closed.elapsed()))
             }
-            Output::Notice(_) => Ok(()),
+            Output::Notice(notice) => {
+                tell(notice);
+                Ok(())
+            }
             Output::Pause => writer.flush(),
         })?;
         Ok(Self::new(start, summary.events, latencies))

@@ -6,12 +6,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use tripletide_model::vocabulary::abbreviate;
+use tripletide_model::vocabulary::{PREFIXES, abbreviate};
 use tripletide_model::{Event, Expiration, Term, Timestamp, Triple, compare_rows, is_legal};
 use tripletide_operators::reason::{Background, Derivation, Journal, Programs, Reasoner, Share, Theory};
-use tripletide_queries::Window;
 use tripletide_queries::plan::{Slot, Var};
 use tripletide_queries::rules::{as_shown, contradiction};
+use tripletide_queries::{QueryParser, Window};
 
 use crate::notice::show;
 use crate::{Error, Knowledge, Part};
@@ -28,7 +28,34 @@ pub enum Question {
     Contradictions,
 }
 
+impl Question {
+    /// Reads one triple pattern of SPARQL. It may use `rdf:`, `rdfs:`, `owl:`, `xsd:`, and some
+    /// `prefixes`, each with its colon.
+    pub fn parse(parser: &QueryParser, fact: &str, prefixes: &[(String, String)]) -> Result<Self, Error> {
+        let declared = PREFIXES.into_iter().chain(prefixes.iter().map(|(prefix, iri)| (&**prefix, &**iri)));
+        let prologue: String = declared.map(|(prefix, iri)| format!("PREFIX {prefix} <{iri}> ")).collect();
+        let parsed = parser.parse(&format!("{prologue} ASK {{\n{fact}\n}}"));
+        let parsed = parsed
+            .map_err(|error| Error::Invalid(format!("`{fact}` is not a triple: {}", error.message())))?;
+        parsed
+            .only_pattern()
+            .map(Self::Facts)
+            .ok_or_else(|| Error::Invalid(format!("`{fact}` is not one triple")))
+    }
+}
+
 /// The derivation of a fact that lasts longest.
+///
+/// ```
+/// use tripletide::{Input, Knowledge, QueryParser, Question};
+///
+/// let mut knowledge = Knowledge::new();
+/// let ontology = "<urn:Fire> <http://www.w3.org/2000/01/rdf-schema#subClassOf> <urn:Urgent> . <urn:f> a <urn:Fire> .";
+/// knowledge.load_ontology(Input::text("ontology.ttl", ontology))?;
+/// let proofs = knowledge.why(&Question::parse(&QueryParser::new(), "<urn:f> a <urn:Urgent>", &[])?)?;
+/// assert!(proofs[0].to_string().contains("rdfs:subClassOf"));
+/// # Ok::<(), tripletide::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proof {
     /// The window in which the fact holds, and when; `None` for the static data.
@@ -86,6 +113,7 @@ pub(crate) struct Prover<'a> {
     knowledge: &'a Knowledge,
     question: &'a Question,
     background: Background,
+    most: usize,
 }
 
 /// A window, reasoned over with a journal.
@@ -101,7 +129,16 @@ impl<'a> Prover<'a> {
         let parts: Vec<_> = knowledge.graphs.keys().cloned().collect();
         let with_equalities = matches!(question, Question::Facts([_, predicate, _]) if predicate.as_ref().is_none_or(|p| p.lexical().ends_with("#sameAs")));
         let theory = Theory { keeps_journal: true, ..knowledge.theory(with_equalities) };
-        Ok(Self { knowledge, question, background: Background::close(knowledge.union(&parts), theory)? })
+        Ok(Self {
+            knowledge,
+            question,
+            background: Background::close(knowledge.union(&parts), theory)?,
+            most: usize::MAX,
+        })
+    }
+
+    pub(crate) fn giving_at_most(self, most: usize) -> Self {
+        Self { most, ..self }
     }
 
     fn answers(&self, fact: [&Term; 3]) -> bool {
@@ -126,6 +163,7 @@ impl<'a> Prover<'a> {
             facts.filter(|fact| self.answers(*fact)).map(|fact| fact.map(Term::clone)).collect();
         facts.sort_by(|a, b| compare_rows(a, b));
         facts.dedup();
+        facts.truncate(self.most);
         let mut proofs: Vec<_> = facts.into_iter().map(|fact| self.prove(fact, window)).collect();
         // A rule that is symmetric finds one contradiction from each side.
         let mut seen = HashSet::default();
@@ -270,6 +308,27 @@ fn inherit_expiries(steps: &mut [Step]) {
     }
 }
 
+impl Step {
+    /// The fact and what it rests on, in words, with IRIs shortened as in [`Proof::to_text`].
+    pub fn to_words(&self, prefixes: &[(String, String)]) -> (String, String) {
+        let basis = match &self.basis {
+            Basis::Event(name, time) => format!("event {} at {time}", abbreviate(name, prefixes)),
+            Basis::Asserted(Part::Ontology) => "ontology".into(),
+            Basis::Asserted(Part::Default) => "static data".into(),
+            Basis::Asserted(Part::Named(graph)) => format!("static graph {}", abbreviate(graph, prefixes)),
+            Basis::Rule(name, false) => format!("rule {name}"),
+            Basis::Rule(name, true) => format!("rule {name}, while what it negates is absent"),
+            Basis::Above => "as above".into(),
+        };
+        let expires = match self.expires {
+            Expiry::At(time) => format!(", expires {time}"),
+            Expiry::AtCount(count) => format!(", expires when the window has counted to {count}"),
+            Expiry::Never => String::new(),
+        };
+        (self.fact.as_ref().map_or("contradiction".into(), |fact| show(fact, prefixes)), basis + &expires)
+    }
+}
+
 impl Proof {
     /// The proof as an indented tree, with IRIs shortened by `prefixes`, each of which has its colon.
     pub fn to_text(&self, prefixes: &[(String, String)]) -> String {
@@ -279,25 +338,9 @@ impl Proof {
             }
             None => "In the static data:\n".into(),
         };
-        for Step { depth, fact, basis, expires } in &self.steps {
-            let basis = match basis {
-                Basis::Event(name, time) => format!("event {} at {time}", abbreviate(name, prefixes)),
-                Basis::Asserted(Part::Ontology) => "ontology".into(),
-                Basis::Asserted(Part::Default) => "static data".into(),
-                Basis::Asserted(Part::Named(graph)) => {
-                    format!("static graph {}", abbreviate(graph, prefixes))
-                }
-                Basis::Rule(name, false) => format!("rule {name}"),
-                Basis::Rule(name, true) => format!("rule {name}, while what it negates is absent"),
-                Basis::Above => "as above".into(),
-            };
-            let expires = match expires {
-                Expiry::At(time) => format!(", expires {time}"),
-                Expiry::AtCount(count) => format!(", expires when the window has counted to {count}"),
-                Expiry::Never => String::new(),
-            };
-            let fact = fact.as_ref().map_or("contradiction".into(), |fact| show(fact, prefixes));
-            text += &format!("{}{fact}  [{basis}{expires}]\n", "  ".repeat(1 + DEEPEST_INDENT.min(*depth)));
+        for step in &self.steps {
+            let (fact, basis) = step.to_words(prefixes);
+            text += &format!("{}{fact}  [{basis}]\n", "  ".repeat(1 + DEEPEST_INDENT.min(step.depth)));
         }
         text
     }

@@ -13,7 +13,8 @@ pub const XSD: &str = "http://www.w3.org/2001/XMLSchema#";
 /// The property that gives an event its time, unless another is named.
 pub const GENERATED_AT_TIME: &str = "http://www.w3.org/ns/prov#generatedAtTime";
 
-const PREFIXES: [(&str, &str); 4] = [("rdf:", RDF), ("rdfs:", RDFS), ("owl:", OWL), ("xsd:", XSD)];
+/// The prefixes that need no declaring where terms are shown.
+pub const PREFIXES: [(&str, &str); 4] = [("rdf:", RDF), ("rdfs:", RDFS), ("owl:", OWL), ("xsd:", XSD)];
 
 /// The IRI for a name such as `owl:sameAs`. A name without one of the four standard prefixes is
 /// taken to be an IRI already.

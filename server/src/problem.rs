@@ -58,7 +58,12 @@ impl From<Error> for Problem {
             _ => Vec::new(),
         };
         let members = members.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
-        Self { members: members.collect(), ..Self::new(status, error) }
+        let cause = if let Error::Query(error) = &error {
+            Some(("cause".into(), error.message().into()))
+        } else {
+            None
+        };
+        Self { members: members.chain(cause).collect(), ..Self::new(status, error) }
     }
 }
 

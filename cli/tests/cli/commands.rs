@@ -148,6 +148,8 @@ fn bench_prints_its_figures_as_json() {
     let figures: serde_json::Value = serde_json::from_str(&output).unwrap();
     assert_eq!(figures[0]["events"], 3000);
     assert_eq!(figures[0]["benchmark"], "sensors-filter");
+    let own = crate::server::parse(&run(&format!("bench {SAMPLE} --format json"), "").1);
+    assert_eq!([&own[0]["events"], &own[0]["reports"]], [3, 2]);
 }
 
 #[test]

@@ -232,3 +232,33 @@ fn the_description_has_exactly_the_methods_of_each_path() {
         assert_eq!(served, described, "{path}");
     }
 }
+
+#[test]
+fn a_query_is_checked_and_its_facts_are_proved() {
+    let server = Server::new("");
+    let query = "PREFIX : <urn:> SELECT ?a FROM NAMED WINDOW :w ON <s> [RANGE PT10S STEP PT5S] WHERE { WINDOW :w { ?a a :Urgent } }";
+    assert_eq!(parse(&ok(server.send("POST /check", query)))["streams"][0], "s");
+    assert_refused(
+        server.send("POST /check", &query.replace("WINDOW :w {", "WINDOW :v {")),
+        400,
+        "not declared",
+    );
+    assert_eq!(server.json("GET /queries"), parse("[]"));
+
+    ok(server.send(
+        "PUT /ontology",
+        "<urn:Fire> <http://www.w3.org/2000/01/rdf-schema#subClassOf> <urn:Urgent> .",
+    ));
+    ok(server.send("PUT /queries/q", query));
+    ok(server.send(
+        "POST /streams/s/events",
+        "<urn:a> a <urn:Fire> ; <http://www.w3.org/ns/prov#generatedAtTime> 1000 .",
+    ));
+    let proofs = |second: u8| {
+        server.json(&format!("GET /why?query=q&fact=:a a :Urgent&at=1970-01-01T00:00:{second:02}Z"))
+    };
+    let steps = proofs(10)["proofs"][0]["steps"].take();
+    let kinds: Vec<_> = steps.as_array().unwrap().iter().map(|step| step["kind"].as_str().unwrap()).collect();
+    assert_eq!(kinds, ["inferred", "event", "asserted"]);
+    assert_eq!(proofs(15)["proofs"], parse("[]"));
+}

@@ -216,6 +216,10 @@ fn each_record_is_an_entry() {
     server.operate("jobs/write", &json!({"entries": [{"value": {"name": "dig", "hours": 2}}]}));
     let shortest = "SELECT ?entry { ?entry <urn:tripletide:field:hours> ?hours } ORDER BY ?hours";
     let taken = server.operate("jobs/take", &json!({"selectors": [{"semantic": shortest, "count": "all"}]}));
-    let names = taken.as_array().unwrap().iter().map(|entry| entry["value"].as_str().unwrap().split('"').nth(1));
-    assert_eq!(names.flatten().filter(|name| ["mow", "dig", "paint"].contains(name)).collect::<Vec<_>>(), ["mow", "dig", "paint"]);
+    let names =
+        taken.as_array().unwrap().iter().map(|entry| entry["value"].as_str().unwrap().split('"').nth(1));
+    assert_eq!(
+        names.flatten().filter(|name| ["mow", "dig", "paint"].contains(name)).collect::<Vec<_>>(),
+        ["mow", "dig", "paint"]
+    );
 }

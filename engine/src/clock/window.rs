@@ -52,6 +52,30 @@ impl WindowClock {
         }
     }
 
+    /// What a window holds at `time`, if these are all its stream's events.
+    pub(crate) fn content<'a>(
+        extent: Extent,
+        events: impl IntoIterator<Item = &'a Arc<Event>>,
+        time: Timestamp,
+    ) -> Vec<Entry> {
+        let (mut clock, mut events) = (Self::new(extent, false), Vec::from_iter(events));
+        events.sort_by_key(|event| event.time);
+        events.into_iter().for_each(|event| _ = clock.push(event, None));
+        clock.count(time, None);
+        clock.close(time, true).entering
+    }
+
+    /// How long before a time an event can be and still be in the window then.
+    pub(crate) fn reach(extent: Extent) -> Span {
+        match extent {
+            Extent::Time { range: Some(range), step, .. } => {
+                Span::from_micros(range.micros() + step.unwrap_or_default().micros())
+            }
+            Extent::Now => Span::ZERO,
+            _ => Span::MAX,
+        }
+    }
+
     /// The window's first close at or after `time`.
     pub(crate) fn close_from(&self, time: Timestamp) -> Timestamp {
         step(self.extent).map_or(time, |step| time.ceil(step))

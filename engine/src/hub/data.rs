@@ -63,6 +63,15 @@ impl Hub {
             refuse_windows(&query)?;
         }
         let time = self.shared.options.clock.now().min(*times.end());
+        self.answer(&query, time, self.stored_events(stream, times)?)
+    }
+
+    /// As many as one query's budget allows, or else an error.
+    pub(super) fn stored_events(
+        &self,
+        stream: &str,
+        times: RangeInclusive<Timestamp>,
+    ) -> Result<Vec<Arc<Event>>, Error> {
         let (mut feed, mut events, mut triples) = (self.events(stream, None, times)?, Vec::new(), 0);
         feed.end_at_present()?;
         while let super::Next::Items(page) = feed.poll()? {
@@ -70,7 +79,7 @@ impl Hub {
             self.shared.options.budget.check_rows(triples)?;
             events.extend(page.into_iter().map(|(_, event)| event));
         }
-        self.answer(&query, time, events)
+        Ok(events)
     }
 
     fn answer(&self, query: &Query, time: Timestamp, events: Vec<Arc<Event>>) -> Result<Report, Error> {

@@ -38,6 +38,7 @@ pub mod space;
 mod store;
 mod streams;
 mod wall;
+mod why;
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};

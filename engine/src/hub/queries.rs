@@ -340,6 +340,18 @@ impl Hub {
         Ok(self.find(name)?.describe())
     }
 
+    /// One of this user's queries, parsed again.
+    pub fn parsed(&self, name: &str) -> Result<Query, Error> {
+        self.find(name)?.charter.definition.parse(&self.shared.options.parser, name)
+    }
+
+    /// Finds what is wrong with a query's text, and registers nothing.
+    pub fn check(&self, definition: &Definition) -> Result<Query, Error> {
+        let query = definition.parse(&self.shared.options.parser, "query")?;
+        query.plan(&Catalog::default())?;
+        self.shared.check_reads(self.user.as_deref(), &Reads::named_by(&query)).map(|()| query)
+    }
+
     /// Describes this user's queries.
     pub fn queries(&self) -> Vec<QueryDescription> {
         let all: Vec<_> = read(&self.shared.queries).values().cloned().collect();

@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -43,6 +44,7 @@ pub(super) enum Message {
 /// Takes the sequencer's deliveries to the caller's thread.
 struct Courier<'a> {
     messages: &'a Sender<Message>,
+    is_abandoned: &'a AtomicBool,
     purpose: Purpose,
     outputs: Vec<Output>,
     rows: usize,
@@ -72,6 +74,9 @@ impl Courier<'_> {
 
     fn send(&mut self) -> Result<(), Error> {
         self.rows = 0;
+        if self.is_abandoned.load(Ordering::Relaxed) {
+            return Err(Error::Stopped);
+        }
         if self.outputs.is_empty() {
             return Ok(());
         }
@@ -89,7 +94,7 @@ struct Driver<'a> {
     origin: Option<(Instant, Timestamp)>,
 }
 
-pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>) {
+pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>, is_abandoned: &AtomicBool) {
     let Replay { knowledge, queries, streams, options } = replay;
     let (first_scope, watches_for_axioms) =
         (knowledge.inputs + 1, knowledge.entailment() != Entailment::None);
@@ -114,6 +119,7 @@ pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>
             let unmatched = Unmatched::new(&sequencer, |stream| !derived.contains(stream));
             let courier = Courier {
                 messages,
+                is_abandoned,
                 purpose,
                 outputs: Vec::new(),
                 rows: 0,

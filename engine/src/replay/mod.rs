@@ -1,6 +1,8 @@
 //! Replays recorded streams through queries.
 
 mod driver;
+mod lineup;
+mod running;
 mod source;
 mod unmatched;
 mod why;
@@ -8,14 +10,14 @@ mod why;
 use std::io;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::bounded;
 use tripletide_datasets::{Input, ReadOptions};
 use tripletide_model::Report;
 use tripletide_queries::Query;
 
-use self::driver::{Message, Purpose};
+use self::driver::Purpose;
+pub use self::lineup::Lineup;
+pub use self::running::Running;
 use crate::network::{check_network, derived_streams};
-use crate::workers::spawn;
 use crate::{Cluster, Error, Knowledge, Notice};
 
 /// How a [`Replay`] runs.
@@ -95,7 +97,7 @@ pub struct Summary {
 /// ```
 pub struct Replay {
     knowledge: Knowledge,
-    queries: Vec<Query>,
+    pub(crate) queries: Vec<Query>,
     streams: Vec<(String, Input)>,
     options: ReplayOptions,
 }
@@ -129,8 +131,13 @@ impl Replay {
     /// Runs it, while `sink` takes the output on this thread. A slow sink slows the replay, and an
     /// error from it ends the replay.
     pub fn run(self, sink: impl FnMut(Output) -> io::Result<()>) -> Result<Summary, Error> {
+        self.start()?.drain(sink).map(|(summary, _)| summary)
+    }
+
+    /// Starts it, for a caller who takes the output when it likes.
+    pub fn start(self) -> Result<Running, Error> {
         self.check_streams()?;
-        self.drive(Purpose::Report, sink).map(|(summary, _)| summary)
+        Running::start(self, Purpose::Report)
     }
 
     /// Runs it, and gives all the reports.
@@ -149,7 +156,7 @@ impl Replay {
         if !self.streams.is_empty() {
             self.check_streams()?;
         }
-        self.drive(Purpose::Explain, sink).map(|(_, explanation)| explanation)
+        Running::start(self, Purpose::Explain)?.drain(sink).map(|(_, explanation)| explanation)
     }
 
     fn check_streams(&self) -> Result<(), Error> {
@@ -178,24 +185,5 @@ impl Replay {
             }
         }
         Ok(())
-    }
-
-    fn drive(
-        self,
-        purpose: Purpose,
-        mut sink: impl FnMut(Output) -> io::Result<()>,
-    ) -> Result<(Summary, String), Error> {
-        let (messages, inbox) = bounded(4);
-        // The thread is not joined: it may be waiting on a pipe, or freeing what nobody needs to wait for.
-        spawn("replay", move || driver::drive(self, purpose, &messages))?;
-        loop {
-            match inbox.recv().map_err(|_| Error::Stopped)? {
-                Message::Outputs(outputs) => outputs
-                    .into_iter()
-                    .chain(inbox.is_empty().then_some(Output::Pause))
-                    .try_for_each(&mut sink)?,
-                Message::Done(result) => return sink(Output::Pause).map_err(Error::from).and(result),
-            }
-        }
     }
 }

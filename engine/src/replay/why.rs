@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tripletide_datasets::{EventReader, ReadOptions};
 use tripletide_model::{Event, Span, Timestamp};
-use tripletide_queries::{Extent, Window};
+use tripletide_queries::Window;
 
 use super::Replay;
 use crate::clock::WindowClock;
@@ -44,7 +44,7 @@ impl Replay {
             let longest = windows
                 .iter()
                 .filter(|window| window.stream == stream)
-                .map(|window| reach(window.extent))
+                .map(|window| WindowClock::reach(window.extent))
                 .max()
                 .unwrap_or(Span::ZERO);
             let (mut reader, mut events) =
@@ -66,30 +66,17 @@ impl Replay {
 
         let prover = Prover::new(&self.knowledge, question)?;
         let mut proofs = Vec::new();
-        let clocks: Vec<_> = windows.iter().map(|window| WindowClock::new(window.extent, false)).collect();
-        let time = time.or(clocks.iter().map(|clock| clock.close_from(last)).max()).unwrap_or(last);
-        for (window, mut clock) in windows.into_iter().zip(clocks) {
-            let mut events: Vec<_> = recorded
-                .iter()
-                .filter(|(stream, _)| *stream == window.stream)
-                .flat_map(|(_, events)| events)
-                .collect();
-            events.sort_by_key(|event| event.time);
-            events.into_iter().for_each(|event| _ = clock.push(event, None));
-            clock.count(time, None);
-            proofs.extend(prover.in_window(window, time, &clock.close(time, true).entering)?);
+        let last_close = |window: &&Window| WindowClock::new(window.extent, false).close_from(last);
+        let time = time.or(windows.iter().map(last_close).max()).unwrap_or(last);
+        for window in windows {
+            let of_window = recorded.iter().filter(|(stream, _)| *stream == window.stream);
+            let events = of_window.flat_map(|(_, events)| events);
+            proofs.extend(prover.in_window(
+                window,
+                time,
+                &WindowClock::content(window.extent, events, time),
+            )?);
         }
         Ok(if proofs.is_empty() { prover.in_background() } else { proofs })
-    }
-}
-
-/// How long before the latest event another can be and still be in the window.
-fn reach(extent: Extent) -> Span {
-    match extent {
-        Extent::Time { range: Some(range), step, .. } => {
-            Span::from_micros(range.micros() + step.unwrap_or_default().micros())
-        }
-        Extent::Now => Span::ZERO,
-        _ => Span::MAX,
     }
 }

@@ -1,5 +1,6 @@
 //! The paths of the API, and what is done with every request.
 
+mod console;
 mod graphs;
 mod linked;
 mod metrics;
@@ -9,6 +10,7 @@ mod space;
 mod sparql;
 mod streams;
 mod websocket;
+mod why;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -30,7 +32,8 @@ type Answer = Result<Response, Problem>;
 
 pub(crate) fn router(app: &Arc<App>) -> Router {
     Router::new()
-        .route("/", get(operations::index))
+        .route("/", get(console::index))
+        .route("/console/{*name}", get(console::file))
         .route("/streams", get(streams::list))
         .route(
             "/streams/{name}",
@@ -46,6 +49,8 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
             get(queries::describe).put(queries::register).patch(queries::adjust).delete(queries::delete),
         )
         .route("/queries/{name}/results", get(queries::results))
+        .route("/check", post(queries::check))
+        .route("/why", get(why::why))
         .route("/subscribe", get(websocket::upgrade))
         .route("/sparql", get(sparql::protocol).post(sparql::protocol))
         .route("/store", get(graphs::store).put(graphs::store).post(graphs::store).delete(graphs::store))
@@ -57,6 +62,7 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .route("/containers", get(space::list))
         .route("/containers/{name}", get(space::describe).put(space::create).delete(space::destroy))
         .route("/containers/{name}/ontology", get(space::ontology).put(space::set_ontology))
+        .route("/containers/{name}/waiters", get(space::waiters))
         .route("/containers/{name}/{action}", post(space::operate))
         .route("/transactions", post(space::begin))
         .route("/transactions/{id}/commit", post(space::commit))

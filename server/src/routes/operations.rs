@@ -27,11 +27,6 @@ pub(crate) fn remove_unfinished_backups(directory: &Path) -> io::Result<()> {
     copies.try_for_each(|copy| fs::remove_file(copy.path()))
 }
 
-pub(super) async fn index() -> Answer {
-    Ok(Json(json!({"name": "Tripletide", "version": env!("CARGO_PKG_VERSION"), "api": "/openapi.json"}))
-        .into_response())
-}
-
 pub(super) async fn health(State(app): State<Arc<App>>) -> Answer {
     if app.hub.is_open() {
         Ok(Json(json!({"status": "ok"})).into_response())

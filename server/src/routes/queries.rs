@@ -1,11 +1,13 @@
 //! `/queries`
 
+use std::collections::BTreeSet;
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tripletide::hub::{Definition, Numbered, QueryDescription, QuerySettings, Retention};
 
 use super::{Answer, created_or_ok};
@@ -63,6 +65,16 @@ pub(super) async fn register(
         })
         .await?;
     Ok((created_or_ok(is_new), Json(document(&caller, &query))).into_response())
+}
+
+pub(super) async fn check(caller: Caller, mut parameters: Parameters, body: Body) -> Answer {
+    let (stream, window) = (parameters.get("stream")?, parameters.get("window")?);
+    parameters.finish()?;
+    let definition =
+        Definition { stream, window, ..Definition::new(caller.app.admission.read(body).await?.text()?) };
+    let query = caller.call(move |hub| hub.check(&definition)).await?;
+    let streams: BTreeSet<_> = query.windows().iter().map(|window| &window.stream).collect();
+    Ok(Json(json!({"variables": query.heading().variables, "streams": streams})).into_response())
 }
 
 pub(super) async fn adjust(caller: Caller, Path(name): Path<String>, body: Body) -> Answer {

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tripletide::hub::Hub;
 use tripletide::space::{
     Action, Count, Entry, FOREVER, Isolation, NewEntry, Operation, Outcome, Selector, TransactionOptions,
+    Waiting,
 };
 use tripletide::{Error, Format, Input, RdfFormat, Triple};
 use tripletide_datasets::write_quads;
@@ -227,6 +228,12 @@ pub(super) async fn list(caller: Caller) -> Answer {
 
 pub(super) async fn describe(caller: Caller, Path(name): Path<String>) -> Answer {
     Ok(Json(caller.call(move |hub| hub.space().describe(&name)).await?).into_response())
+}
+
+pub(super) async fn waiters(caller: Caller, Path(name): Path<String>) -> Answer {
+    let document = |Waiting { action, user, selectors, until, .. }| json!({"action": action, "user": user, "selectors": selectors, "until": until.map(|time| time.to_string())});
+    let waiting = caller.call(move |hub| hub.space().waiting(&name)).await?;
+    Ok(Json(waiting.into_iter().map(document).collect::<Value>()).into_response())
 }
 
 pub(super) async fn create(caller: Caller, Path(name): Path<String>, body: Body) -> Answer {

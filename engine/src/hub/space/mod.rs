@@ -1,4 +1,22 @@
-#![doc = include_str!("../../../../docs/space.md")]
+//! Containers of RDF entries, which agents write, wait for and take by their meaning.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tripletide::Input;
+//! use tripletide::hub::{Hub, HubOptions};
+//! use tripletide::space::{ContainerSettings, NewEntry, Selector};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let space = Hub::open(directory.path(), HubOptions::default())?.space();
+//! space.create("jobs", ContainerSettings::default())?;
+//! let ontology = "<urn:Leak> <http://www.w3.org/2000/01/rdf-schema#subClassOf> <urn:Urgent> .";
+//! space.set_ontology("jobs", Input::text("ontology.ttl", ontology))?;
+//! space.write("jobs", [NewEntry::parse("<urn:tap> a <urn:Leak> .")?], Duration::ZERO)?;
+//!
+//! let taken = space.take("jobs", [Selector::of_type("urn:Urgent")], Duration::from_secs(10))?;
+//! assert_eq!(taken[0].root.as_iri(), Some("urn:tap"));
+//! # Ok::<(), tripletide::Error>(())
+//! ```
 
 pub(super) mod arbiter;
 mod container;
@@ -22,7 +40,7 @@ use self::arbiter::{Arbiter, Command};
 pub use self::entry::{Entry, NewEntry};
 pub use self::mapping::Iri;
 use self::ontology::Ontology;
-pub use self::operation::{Action, Aspect, Operation, Outcome, Pending};
+pub use self::operation::{Action, Aspect, Operation, Outcome, Pending, Waiting};
 pub(super) use self::selector::Compiled;
 pub use self::selector::{Count, Selector};
 use super::rights::Right;
@@ -185,6 +203,15 @@ impl Space {
     pub fn describe(&self, container: &str) -> Result<ContainerDescription, Error> {
         let name = self.check_knows_of(container)?;
         self.call(move |arbiter| Ok(arbiter.container(&name)?.describe()))
+    }
+
+    /// This user's operations that are waiting on a container, first come first. An administrator sees everyone's.
+    pub fn waiting(&self, container: &str) -> Result<Vec<Waiting>, Error> {
+        let name = self.check_knows_of(container)?;
+        let mut all =
+            self.call(move |arbiter| arbiter.container(&name).map(drop).map(|()| arbiter.waiting_on(&name)))?;
+        all.retain(|waiting| waiting.user == self.hub.user || self.hub.with_rights(|rights| rights.admin));
+        Ok(all)
     }
 
     /// Describes the containers on which this user has some right.

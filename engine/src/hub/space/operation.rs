@@ -14,7 +14,7 @@ use crate::hub::rights::Right;
 use crate::service::lock;
 
 /// What an operation does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     /// Adds entries.
@@ -74,6 +74,20 @@ impl Operation {
             wait,
         }
     }
+}
+
+/// An operation that is waiting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// What it will do.
+    pub action: Action,
+    /// Who started it.
+    pub user: Option<String>,
+    /// Its chain, in words.
+    pub selectors: Vec<String>,
+    /// When it gives up.
+    pub until: Option<tripletide_model::Timestamp>,
 }
 
 /// What an operation has done. If its time ran out, that is nothing.
@@ -200,6 +214,12 @@ impl Pending {
                 None => filled.wait(),
             }
         }
+    }
+
+    /// The outcome, if it comes within `timeout`. The operation goes on if it does not.
+    pub fn wait_within(&mut self, timeout: Duration) -> Option<Result<Outcome, Error>> {
+        let filled = self.slot.filled.listen();
+        self.poll().or_else(|| filled.wait_timeout(timeout).and_then(|()| self.poll()))
     }
 
     /// Completes when there is an outcome, with any asynchronous runtime.

@@ -1,5 +1,6 @@
 //! Selectors, which pick entries.
 
+use std::fmt;
 use std::sync::Arc;
 
 use tripletide_model::{Event, Term, Timestamp, Triple};
@@ -60,6 +61,21 @@ pub(crate) struct Compiled {
     pub query: Query,
     pub shape: Shape,
     pub is_ordered: bool,
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.kind {
+            Kind::Any => f.write_str("any"),
+            Kind::Fifo => f.write_str("fifo"),
+            Kind::Lifo => f.write_str("lifo"),
+            Kind::Key(key) => write!(f, "key {key:?}"),
+            Kind::Label(label) => write!(f, "label {label:?}"),
+            Kind::Type(class) => write!(f, "type {class}"),
+            Kind::Text(_) | Kind::Compiled(_) => f.write_str("semantic"),
+            Kind::Stored(key, _) => write!(f, "stored {key:?}"),
+        }
+    }
 }
 
 impl Selector {

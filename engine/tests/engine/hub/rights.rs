@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tripletide::hub::{ALL_TIME, Grant, Rights};
-use tripletide::{Names, Part};
+use tripletide::{Names, Part, Question, Term};
 
 use super::*;
 use crate::support::{assert_says, turtle};
@@ -45,6 +45,13 @@ fn graphs_are_hidden_from_queries_inference_and_updates() {
     site.push(&[(5, 0)]);
     assert_eq!(site.reports("all"), ["1: :bunker, :floor, :house, :room"]);
     assert_eq!(site.reports("some"), ["1: :floor, :room"]);
+    let named = |name| Some(Term::iri(&format!("{EX}{name}")));
+    let proofs = |hub: &Hub, query| {
+        let bunker = Question::Facts([None, named("in"), named("bunker")]);
+        hub.why(query, &bunker, None, 10).map(|proofs| proofs.len()).ok()
+    };
+    assert_eq!([proofs(&alice, Some("all")), proofs(&alice, None)], [Some(1), Some(2)]);
+    assert_eq!([Some("some"), None, Some("all")].map(|query| proofs(&bob, query)), [Some(0), Some(0), None]);
 
     assert_eq!(
         ask(&bob, "SELECT ?g ?o { { GRAPH ?g { ?s :in ?o } } UNION { ?s :in ?o } }").unwrap(),

@@ -11,7 +11,7 @@ use super::attempt::{Attempt, Needs, Obstacle};
 use super::{Arbiter, Request, RequestId, Timer};
 use crate::Error;
 use crate::hub::space::container::{Container, Cue};
-use crate::hub::space::{Action, Outcome};
+use crate::hub::space::{Action, Outcome, Waiting};
 
 pub(super) struct Waiter {
     request: Request,
@@ -26,6 +26,20 @@ impl Waiter {
 }
 
 impl Arbiter {
+    /// In the order in which they are served.
+    pub(in crate::hub::space) fn waiting_on(&self, container: &str) -> Vec<Waiting> {
+        let mut waiters: Vec<_> =
+            self.waiters.values().filter(|waiter| waiter.request.container == container).collect();
+        waiters.sort_by_key(|waiter| waiter.request.id);
+        let describe = |Waiter { request, deadline, .. }: &Waiter| Waiting {
+            action: request.action,
+            user: request.user.clone(),
+            selectors: request.selectors.iter().map(ToString::to_string).collect(),
+            until: *deadline,
+        };
+        waiters.into_iter().map(describe).collect()
+    }
+
     pub(super) fn start(&mut self, mut request: Request) {
         // Those who came earlier go first. A write can wait for that only if there may be no room.
         let has_queue =

@@ -1,0 +1,92 @@
+//! A replay that is under way.
+
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use tripletide::{Lineup, Output, ReplayOptions, Running};
+
+use crate::errors::{Result, invalid, warn};
+use crate::inputs::{Background, Data, Source, parse};
+use crate::report::Report;
+use crate::waiting::{wait, work};
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Options {
+    window: Option<String>,
+    time_property: Option<String>,
+    workers: usize,
+    sort: bool,
+    drain: bool,
+    speed: Option<f64>,
+}
+
+#[pyclass]
+pub(crate) struct Replay {
+    running: Running,
+    /// The columns of each query.
+    #[pyo3(get)]
+    variables: Vec<Vec<String>>,
+}
+
+#[pymethods]
+impl Replay {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        queries: Vec<Source>,
+        streams: Vec<Data>,
+        background: Background,
+        options: Options,
+    ) -> Result<Self> {
+        let Options { window, time_property, workers, sort, drain, speed } = options;
+        if speed.is_some_and(|speed| !(speed.is_finite() && speed > 0.0)) {
+            return Err(invalid("speed is a positive number"));
+        }
+        work(py, move || {
+            let texts = queries.iter().map(Source::text).collect::<Result<_>>()?;
+            let given: Vec<_> = streams.iter().map(|stream| stream.name.as_deref()).collect();
+            let lineup = Lineup::new(texts, &given, parse(window.as_ref())?)?;
+            let time_property = time_property.map(|name| lineup.resolve(&name));
+            let options =
+                ReplayOptions { workers, time_property, sort, drain, speed, ..ReplayOptions::default() };
+            let mut replay = tripletide::Replay::new(background.load(&lineup.queries)?).options(options);
+            for (names, stream) in lineup.names.into_iter().zip(&streams) {
+                for name in names {
+                    replay = replay.stream(name, stream.open()?);
+                }
+            }
+            let variables = lineup.queries.iter().map(|query| query.heading().variables.clone()).collect();
+            Ok(Self {
+                running: lineup.queries.into_iter().fold(replay, tripletide::Replay::query).start()?,
+                variables,
+            })
+        })
+    }
+
+    /// `None` at the end.
+    fn next(&mut self, py: Python<'_>) -> Result<Option<Report>> {
+        loop {
+            let mut poll = |slice| {
+                Ok(Some(self.running.next_within(slice)?)
+                    .filter(|output| !matches!(output, Some(Output::Pause))))
+            };
+            // Giving up the GIL costs more than a report that is ready.
+            let output = match poll(Duration::ZERO)? {
+                None => wait(py, Duration::MAX, poll)?,
+                ready => ready,
+            };
+            match output.flatten() {
+                Some(Output::Report(report, _)) => return Ok(Some(report.into())),
+                Some(Output::Notice(notice)) => warn(py, &notice)?,
+                _ => return Ok(None),
+            }
+        }
+    }
+
+    /// How many it has read, once it has ended.
+    #[getter]
+    fn events(&self) -> Option<u64> {
+        self.running.summary().map(|summary| summary.events)
+    }
+}
