@@ -98,6 +98,28 @@ def through_queues(tripletide: str, folder: Path, broker: ActiveMq) -> None:
         assert server.request("GET", "/streams/jobs/events").count('field:n> "7"') == 3
 
 
+def packets_and_xml(tripletide: str, folder: Path, broker: Broker) -> None:
+    """One server sends an event in each format, and another stores what it gets."""
+    formats = ["packet", "packet-base32", "xml"]
+
+    def tables(role: str, stream: str) -> str:
+        table = '[{role}.{name}]\n{broker}\ntopic = "{name}"\nformat = "{name}"\nstream = "{stream}"\n'
+        return "".join(
+            table.format(role=role, name=name, broker=broker.settings, stream=stream or name)
+            for name in formats
+        )
+
+    with (
+        running(Server(tripletide, folder, "packer", tables("sinks", "out"))) as sender,
+        running(Server(tripletide, folder, "unpacker", tables("sources", ""))) as receiver,
+    ):
+        sender.request("POST", "/streams/out/events", "<reading><room>café</room></reading>")
+        wait_until(lambda: all(receiver.events(name) == 1 for name in formats), "each has come")
+        assert all(
+            'field:room> "café"' in receiver.request("GET", f"/streams/{name}/events") for name in formats
+        )
+
+
 def long_backlog(tripletide: str, folder: Path, broker: Broker) -> None:
     """Mosquitto sends all of it at once, whatever the receive maximum."""
     config = f'[sources.in]\n{broker.settings}\ntopic = "backlog"'
@@ -186,6 +208,7 @@ def main(tripletide: str, benches: str | None = None) -> None:
                 print(f"{type(broker).__name__}: nothing is lost across restarts", flush=True)
         if not benches:
             through_queues(tripletide, folder, activemq)
+            packets_and_xml(tripletide, folder, mosquitto)
             long_backlog(tripletide, folder, mosquitto)
             transactions(tripletide, folder)
             relay(tripletide, folder, brokers)

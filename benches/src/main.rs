@@ -1,5 +1,6 @@
 //! Times Tripletide against its baselines, and prints the tables of `docs/performance.md`.
 
+mod analyses;
 mod closure;
 mod consume;
 mod expiration;
@@ -75,6 +76,13 @@ enum Command {
         #[arg(long)]
         count: Option<usize>,
     },
+    /// The trust filter and the predictions
+    Analyses {
+        aspect: analyses::Aspect,
+        /// How many nodes, people or cells
+        #[arg(long)]
+        count: Option<u32>,
+    },
     /// Taking tasks from a container, against running the selector again, and writing among waiters
     Space,
     /// Expiration times, against differential's retractions and recomputing
@@ -105,6 +113,7 @@ fn main() -> Result<()> {
         Command::Consume(settings) => consume::run(&settings),
         Command::Server { aspect, events, only } => server::run(aspect, events, &only),
         Command::Scale { aspect, count } => scale::run(aspect, count),
+        Command::Analyses { aspect, count } => analyses::run(aspect, count),
         Command::Space => space::run(),
         Command::Expiration { plot } => expiration::run(plot.as_deref()),
         Command::Closure { suites } => closure::run(&suites),

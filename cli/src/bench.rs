@@ -9,7 +9,6 @@ use indicatif::{HumanBytes, HumanCount};
 use tripletide::workloads::{BENCHMARKS, Benchmark, Files, Scale};
 use tripletide::{Measurement, ReplayOptions};
 
-use crate::console::Console;
 use crate::failure::Failure;
 use crate::inputs::{KnowledgeFlags, StreamFlags, WorkerFlags};
 
@@ -136,7 +135,7 @@ fn time_own(
     let mut job = streams.job(&paths, &knowledge.reading)?;
     job.options.workers = workers.count();
     let known = streams.knowledge(knowledge, &job)?;
-    let mut console = Console::with_progress(job.streams.iter().map(|(_, input)| input));
+    let mut console = job.console();
     let measurement =
         Measurement::of(start, job.into_replay(known), io::sink(), |notice| console.tell(&notice))?;
     drop(console);

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use tripletide::Output;
 
-use crate::console::Console;
 use crate::failure::Failure;
 use crate::inputs::{KnowledgeFlags, StreamFlags, WorkerFlags};
 
@@ -26,7 +25,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut job = arguments.streams.job(&arguments.queries, &arguments.knowledge.reading)?;
     job.options.workers = arguments.workers.count();
     let knowledge = arguments.streams.knowledge(&arguments.knowledge, &job)?;
-    let mut console = Console::with_progress(job.streams.iter().map(|(_, input)| input));
+    let mut console = job.console();
     let explanation = job.into_replay(knowledge).explain(|output| {
         if let Output::Notice(notice) = output {
             console.tell(&notice);

@@ -9,11 +9,13 @@ use tripletide::{
     QueryParser, Replay, ReplayOptions, Span,
 };
 
-use crate::console::say;
+use tripletide_analyses::Analyses;
+
+use crate::console::{Console, say};
 use crate::failure::Failure;
 use crate::reading::{Data, ReadingFlags};
 
-pub(crate) const FORMATS: &str = "nq|trig|ttl|nt|jsonld|rdf|n3|jelly|csv|json|jsonl";
+pub(crate) const FORMATS: &str = "nq|trig|ttl|nt|jsonld|rdf|n3|jelly|csv|json|jsonl|xml";
 
 /// `[IRI=]FILE`
 #[derive(Clone)]
@@ -136,6 +138,9 @@ pub(crate) struct StreamFlags {
     /// A recorded stream, or - for standard input; may repeat. IRI= can be left out if the queries read one stream
     #[arg(long = "stream", value_name = "[IRI=]FILE|-")]
     streams: Vec<NamedFile>,
+    /// A file of TOML with trust filters and predictions, whose streams the queries can read
+    #[arg(long, value_name = "FILE")]
+    pub analyses: Option<PathBuf>,
     /// The streams' format, where neither an extension nor their start shows it
     #[arg(long, value_name = FORMATS)]
     stream_format: Option<tripletide::Format>,
@@ -158,8 +163,7 @@ pub(crate) struct StreamFlags {
 
 /// Queries and streams, matched up.
 pub(crate) struct Job {
-    pub queries: Vec<Query>,
-    pub streams: Vec<(String, Input)>,
+    wired: tripletide_analyses::Job,
     pub options: ReplayOptions,
 }
 
@@ -169,7 +173,7 @@ impl StreamFlags {
     }
 
     pub(crate) fn knowledge(&self, flags: &KnowledgeFlags, job: &Job) -> Result<Knowledge, Failure> {
-        flags.load_beside(&self.streams, &job.queries)
+        flags.load_beside(&self.streams, job.queries())
     }
 
     pub(crate) fn job(&self, paths: &[PathBuf], reading: &ReadingFlags) -> Result<Job, Failure> {
@@ -185,36 +189,37 @@ impl StreamFlags {
             return Err(Failure::Usage("only one --stream can be standard input".into()));
         }
         let given: Vec<_> = self.streams.iter().map(|stream| stream.name.as_deref()).collect();
-        let lineup = Lineup::new(texts, &given, self.window).map_err(Failure::of_arguments)?;
-        let mut streams = Vec::new();
-        for (names, file) in lineup.names.iter().zip(&self.streams) {
-            if names.len() > 1 && !file.path.is_file() {
-                return Err(Failure::Usage(format!(
-                    "{} is read under several names, and so must be a file",
-                    file.path.display()
-                )));
-            }
-            for name in names {
-                let input = reading.open(&file.data(true))?;
-                streams.push((name.clone(), self.stream_format.into_iter().fold(input, Input::with_format)));
-            }
-        }
+        let analyses = self.analyses.as_deref().map(Analyses::open).transpose()?.unwrap_or_default();
+        let open = |position: usize| {
+            let input = reading.open(&self.streams[position].data(true))?;
+            Ok(self.stream_format.into_iter().fold(input, Input::with_format))
+        };
+        let wired = analyses.job(texts, &given, self.window, open).map_err(|failure| match failure {
+            Failure::Input(error) => Failure::of_arguments(error),
+            other => other,
+        })?;
         let options = ReplayOptions {
-            time_property: self.time_property.as_deref().map(|name| lineup.resolve(name)),
+            time_property: self.time_property.as_deref().map(|name| wired.lineup.resolve(name)),
             lateness: self.lateness.map(Into::into),
             sort: self.sort,
             drain: self.drain,
             ..ReplayOptions::default()
         };
-        Ok(Job { queries: lineup.queries, streams, options })
+        Ok(Job { wired, options })
     }
 }
 
 impl Job {
+    pub(crate) fn queries(&self) -> &[Query] {
+        &self.wired.lineup.queries
+    }
+
+    pub(crate) fn console(&self) -> Console {
+        Console::with_progress(self.wired.inputs().into_iter())
+    }
+
     pub(crate) fn into_replay(self, knowledge: Knowledge) -> Replay {
-        let replay =
-            self.queries.into_iter().fold(Replay::new(knowledge).options(self.options), Replay::query);
-        self.streams.into_iter().fold(replay, |replay, (name, input)| replay.stream(name, input))
+        self.wired.into_replay(knowledge, self.options)
     }
 }
 
@@ -227,6 +232,7 @@ enum Format {
     Trig,
     Nquads,
     Jelly,
+    Xml,
 }
 
 #[derive(Args)]
@@ -246,6 +252,7 @@ impl FormatFlags {
             Some(Format::Trig) => OutputFormat::Trig,
             Some(Format::Nquads) => OutputFormat::NQuads,
             Some(Format::Jelly) => OutputFormat::Jelly,
+            Some(Format::Xml) => OutputFormat::Xml,
             None if io::stdout().is_terminal() => OutputFormat::Table,
             None if queries.iter().all(|query| query.heading().form == Form::Graph) => OutputFormat::Trig,
             None => OutputFormat::Jsonl,

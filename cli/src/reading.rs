@@ -14,7 +14,7 @@ use crate::console::{counted, say};
 use crate::failure::Failure;
 use crate::inputs::{NamedFile, open, read_text};
 
-const HEADING: &str = "CSV and JSON";
+const HEADING: &str = "CSV, JSON and XML";
 
 #[derive(Args)]
 pub(crate) struct ReadingFlags {

@@ -8,11 +8,12 @@ use indicatif::HumanCount;
 use tripletide::{Output, ReportWriter};
 
 use crate::cluster::{ClusterFlags, Role};
-use crate::console::{Console, counted, say};
+use crate::console::{counted, say};
 use crate::failure::Failure;
 use crate::inputs::{FormatFlags, KnowledgeFlags, StreamFlags, WorkerFlags};
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("alone").args(["analyses", "hosts"]))]
 pub(crate) struct Arguments {
     /// Queries in RSP-QL, C-SPARQL, CQELS or plain SPARQL
     #[arg(required = true, value_name = "QUERY.rq")]
@@ -46,13 +47,13 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut job = arguments.streams.job(&arguments.queries, &arguments.knowledge.reading)?;
     (job.options.workers, job.options.speed) = (arguments.workers.count(), arguments.speed);
     job.options.cluster = cluster;
-    let format = arguments.format.for_queries(&job.queries)?;
+    let format = arguments.format.for_queries(job.queries())?;
     let knowledge = arguments.streams.knowledge(&arguments.knowledge, &job)?;
 
-    let headings = job.queries.iter().map(|query| query.heading().clone()).collect();
+    let headings = job.queries().iter().map(|query| query.heading().clone()).collect();
     let mut writer =
         ReportWriter::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()), format, headings);
-    let mut console = Console::with_progress(job.streams.iter().map(|(_, input)| input));
+    let mut console = job.console();
     let shares_terminal = io::stdout().is_terminal();
     let summary = job.into_replay(knowledge).run(|output| match output {
         Output::Report(report, _) if shares_terminal => {

@@ -29,6 +29,9 @@ pub(crate) struct Arguments {
     /// A file of TOML with users, TLS, limits and allowed webhooks
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// A file of TOML with trust filters and predictions
+    #[arg(long, value_name = "FILE")]
+    analyses: Option<PathBuf>,
     /// Threads that evaluate standing queries [default: 1]
     #[arg(long, value_name = "N", value_parser = workers())]
     workers: Option<u16>,
@@ -49,6 +52,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut config = arguments.config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)?;
     let scratch = arguments.demo.then(tempfile::tempdir).transpose()?;
     config.data = scratch.as_ref().map(|scratch| scratch.path().into()).or(arguments.data).or(config.data);
+    config.analyses = arguments.analyses.or(config.analyses);
     config.listen = arguments.listen.unwrap_or(config.listen);
     (config.workers, config.cluster) = (arguments.workers.map_or(config.workers, usize::from), cluster);
     // A log that cannot be written, as on a full disk, must not stop the server.

@@ -58,7 +58,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     };
     let job = arguments.streams.job_of(vec![text], &arguments.knowledge.reading)?;
     let mut declared = prefixes_of(arguments.streams.paths().chain(arguments.knowledge.paths()));
-    declared.extend(job.queries[0].heading().prefixes.clone());
+    declared.extend(job.queries()[0].heading().prefixes.clone());
 
     let fact = arguments.fact.as_deref().unwrap_or("?s ?p ?o");
     let parser = QueryParser::new().with_origin("FACT", "file:///");

@@ -5,13 +5,16 @@
 
 mod error;
 mod jelly;
+mod packet;
 mod read;
 pub mod workloads;
 mod write;
+pub mod xml;
 
 pub use error::DataError;
 pub use jelly::JellyWriter;
 pub use oxrdfio::{JsonLdProfileSet, RdfFormat};
+pub use packet::{PACKET, PacketEncoding, write_packet};
 pub use read::{
     Batch, DateOrder, DecimalMark, EventReader, FIELD_NAMESPACE, Format, Input, JELLY, Message,
     REORDER_BUFFER, ReadOptions, RecordOptions, Rejected, Shaper, Shaping, Template, TimeUnit, UNSTAMPED,

@@ -58,11 +58,11 @@ pub use network::check_network;
 pub use notice::{Contradiction, Notice};
 pub use oxrdf;
 pub use proof::{Basis, Expiry, Proof, Question, Step};
-pub use replay::{Lineup, Output, Replay, ReplayOptions, Running, Summary};
+pub use replay::{Lineup, Output, Replay, ReplayOptions, Running, Summary, Supplier, Supply};
 pub use subscription::Subscription;
 pub use subtree::subtree_prefix;
 pub use tripletide_datasets::{
-    DataError, DateOrder, DecimalMark, EventReader, FIELD_NAMESPACE, Format, Input, JellyWriter,
+    Batch, DataError, DateOrder, DecimalMark, EventReader, FIELD_NAMESPACE, Format, Input, JellyWriter,
     OutputFormat, RdfFormat, ReadOptions, RecordOptions, Rejected, ReportWriter, Shaping, TimeUnit,
     workloads,
 };

@@ -13,6 +13,16 @@ pub const XSD: &str = "http://www.w3.org/2001/XMLSchema#";
 /// The property that gives an event its time, unless another is named.
 pub const GENERATED_AT_TIME: &str = "http://www.w3.org/ns/prov#generatedAtTime";
 
+/// The property that gives an event its source, unless another is named.
+pub const ATTRIBUTED_TO: &str = "http://www.w3.org/ns/prov#wasAttributedTo";
+/// Tripletide's own namespace.
+pub const OWN: &str = "urn:tripletide:";
+
+/// The IRI of a name in Tripletide's own namespace.
+pub fn own(name: &str) -> Term {
+    Term::iri(&format!("{OWN}{name}"))
+}
+
 /// The prefixes that need no declaring where terms are shown.
 pub const PREFIXES: [(&str, &str); 4] = [("rdf:", RDF), ("rdfs:", RDFS), ("owl:", OWL), ("xsd:", XSD)];
 

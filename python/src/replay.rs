@@ -1,9 +1,11 @@
 //! A replay that is under way.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use tripletide::{Lineup, Output, ReplayOptions, Running};
+use tripletide::{Output, ReplayOptions, Running};
+use tripletide_analyses::Analyses;
 
 use crate::errors::{Result, invalid, warn};
 use crate::inputs::{Background, Data, Source, parse};
@@ -13,6 +15,7 @@ use crate::waiting::{wait, work};
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct Options {
+    analyses: Option<PathBuf>,
     window: Option<String>,
     time_property: Option<String>,
     workers: usize,
@@ -39,28 +42,23 @@ impl Replay {
         background: Background,
         options: Options,
     ) -> Result<Self> {
-        let Options { window, time_property, workers, sort, drain, speed } = options;
+        let Options { analyses, window, time_property, workers, sort, drain, speed } = options;
         if speed.is_some_and(|speed| !(speed.is_finite() && speed > 0.0)) {
             return Err(invalid("speed is a positive number"));
         }
         work(py, move || {
             let texts = queries.iter().map(Source::text).collect::<Result<_>>()?;
             let given: Vec<_> = streams.iter().map(|stream| stream.name.as_deref()).collect();
-            let lineup = Lineup::new(texts, &given, parse(window.as_ref())?)?;
-            let time_property = time_property.map(|name| lineup.resolve(&name));
+            let analyses = analyses.as_deref().map(Analyses::open).transpose()?.unwrap_or_default();
+            let job =
+                analyses.job(texts, &given, parse(window.as_ref())?, |position| streams[position].open())?;
+            let time_property = time_property.map(|name| job.lineup.resolve(&name));
             let options =
                 ReplayOptions { workers, time_property, sort, drain, speed, ..ReplayOptions::default() };
-            let mut replay = tripletide::Replay::new(background.load(&lineup.queries)?).options(options);
-            for (names, stream) in lineup.names.into_iter().zip(&streams) {
-                for name in names {
-                    replay = replay.stream(name, stream.open()?);
-                }
-            }
-            let variables = lineup.queries.iter().map(|query| query.heading().variables.clone()).collect();
-            Ok(Self {
-                running: lineup.queries.into_iter().fold(replay, tripletide::Replay::query).start()?,
-                variables,
-            })
+            let knowledge = background.load(&job.lineup.queries)?;
+            let variables =
+                job.lineup.queries.iter().map(|query| query.heading().variables.clone()).collect();
+            Ok(Self { running: job.into_replay(knowledge, options).start()?, variables })
         })
     }
 

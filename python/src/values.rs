@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
 use tripletide::oxrdf::vocab::xsd;
 use tripletide::oxrdf::{BlankNodeRef, Literal, NamedNodeRef};
 use tripletide::{Event, Numeric, Term, Timestamp, Triple};
@@ -31,6 +31,7 @@ imports!(
     blank_class = "BlankNode",
     literal_class = "Literal",
     decimal_class = "Decimal",
+    datetime_class = "datetime",
     event_class = "Event",
     adopt = "adopt",
     value_of = "value_of",
@@ -195,6 +196,13 @@ fn convert(value: &Object<'_>) -> Result<Term> {
         integer.into()
     } else if let Ok(number) = value.cast_exact::<PyFloat>() {
         Literal::from(number.value()).into()
+    } else if class.is(datetime_class(py)?) {
+        Term::literal(value.call_method0(intern!(py, "isoformat"))?.extract()?, xsd::DATE_TIME.as_str())
+    } else if class.is(decimal_class(py)?)
+        && let digits = value.str()?
+        && !digits.to_str()?.contains(char::is_alphabetic)
+    {
+        Term::literal(digits.to_str()?, xsd::DECIMAL.as_str())
     } else if class.is(blank_class(py)?) {
         BlankNodeRef::new(text()?)
             .map_err(|error| invalid(format!("{value:?}: {error}")))?

@@ -90,3 +90,17 @@ def test_the_manual_runs(monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert blocks
     exec("".join(blocks), {})  # noqa: S102
+
+
+def test_queries_read_the_streams_of_analyses() -> None:
+    folder = EXAMPLES / "suggestions"
+    [first, *_] = tripletide.run(
+        folder / "best.rq", folder / "likes.csv", analyses=folder / "analyses.toml", time_field="time"
+    )
+    assert (first.rows[0]["person"], first.rows[0]["film"]) == ("Ben", "Stalker")
+
+
+def test_text_is_not_decoded_again() -> None:
+    xml = "<?xml version='1.0' encoding='ISO-8859-1'?><a time='2026-01-01'><room>café</room></a>"
+    [report] = tripletide.run("SELECT ?room { [] <urn:tripletide:field:room> ?room }", xml, time_field="time")
+    assert report.rows == [{"room": "café"}]

@@ -1,5 +1,6 @@
 """Replays recorded streams."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,7 @@ def run(
     ontology: Any = None,
     rules: Text | Sequence[Text] | None = None,
     entailment: str | None = None,
+    analyses: str | os.PathLike[str] | None = None,
     window: str | None = None,
     time_field: str | None = None,
     mapping: Text | None = None,
@@ -62,6 +64,7 @@ def run(
     ]
     streams = prepare_all(stream, "stream", time_field=time_field, mapping=mapping)
     options = {
+        "analyses": analyses,
         "window": window,
         "time_property": time_property,
         "workers": workers,

@@ -15,6 +15,9 @@ from ._terms import Event
 Text = str | os.PathLike[str]
 """A query, a mapping or rules, or the file that holds them."""
 
+# The byte order mark outweighs any encoding that XML declares.
+TEXT = "utf-8-sig"
+
 
 class Source(NamedTuple):
     name: str
@@ -68,7 +71,7 @@ def is_path(value: object) -> bool:
 def text_source(value: Text, name: str, *, may_be_path: bool = True) -> Source:
     if isinstance(value, os.PathLike) or may_be_path and is_path(value):
         return Source(os.fspath(value))
-    return Source(name, value.encode())
+    return Source(name, value.encode(TEXT))
 
 
 def query_source(query: Text, name: str = "query") -> Source:
@@ -101,7 +104,7 @@ def data_source(value: Any, name: str, *, may_be_path: bool) -> Source:
         content = value.read()
         return Source(
             Path(str(getattr(value, "name", name))).name,
-            content.encode() if isinstance(content, str) else content,
+            content.encode(TEXT) if isinstance(content, str) else content,
         )
     if _frames.is_frame(value):
         return records_source(_frames.records(value), name)

@@ -30,6 +30,8 @@ pub struct Config {
     pub listen: SocketAddr,
     /// The number of threads that evaluate standing queries, in each process.
     pub workers: usize,
+    /// The file that declares trust filters and predictions.
+    pub analyses: Option<PathBuf>,
     /// Other processes to share that work with.
     #[serde(skip)]
     pub cluster: Option<tripletide::Cluster>,
@@ -81,6 +83,7 @@ impl Default for Config {
             data: None,
             listen: DEFAULT_ADDRESS,
             workers: 1,
+            analyses: None,
             cluster: None,
             clock: WallClock::default(),
             allow_plain_http: false,
@@ -127,7 +130,7 @@ impl Config {
         })?;
         let folder = file.parent().unwrap_or(Path::new(""));
         let tls = config.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
-        tls.chain(&mut config.data).for_each(|path| *path = folder.join(&path));
+        tls.chain(&mut config.data).chain(&mut config.analyses).for_each(|path| *path = folder.join(&path));
         config
             .sources
             .values_mut()

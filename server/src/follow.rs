@@ -8,6 +8,7 @@ use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use serde_json::json;
 use tokio::time::timeout;
 use tripletide::hub::{Feed, Next};
@@ -30,6 +31,8 @@ pub(crate) enum Framing {
     Rdf,
     /// They are frames of Jelly, which has no such place.
     Binary,
+    /// They are the children of `<events>`, which is closed only if none is missing.
+    Xml,
 }
 
 /// A feed, for asynchronous callers. Its items are turned into `T` on the thread that reads them.
@@ -98,7 +101,7 @@ impl Framing {
         item: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
     ) -> io::Result<()> {
         match self {
-            Self::Lines => item(output).and_then(|()| writeln!(output)),
+            Self::Lines | Self::Xml => item(output).and_then(|()| writeln!(output)),
             Self::ServerSent => write!(output, "id: {id}\ndata: ")
                 .and_then(|()| item(output))
                 .and_then(|()| writeln!(output, "\n")),
@@ -111,7 +114,7 @@ impl Framing {
         match self {
             Self::Lines => format!("{}\n", json!({"error": problem.to_json()})),
             Self::ServerSent => format!("event: problem\ndata: {}\n\n", problem.to_json()),
-            Self::Rdf | Self::Binary => format!("# error: {}\n", problem.to_json()),
+            Self::Rdf | Self::Binary | Self::Xml => format!("# error: {}\n", problem.to_json()),
         }
     }
 }
@@ -150,21 +153,22 @@ pub(crate) async fn respond<F: Feed + Send + 'static>(
             let chunk = match next {
                 Ok(Next::Items(mut chunks)) => chunks.pop().unwrap_or_default(),
                 Ok(Next::Pending(_)) => if framing == Framing::ServerSent { ":\n\n" } else { "" }.into(),
-                Ok(Next::End) => return None,
+                Ok(Next::End) => return (framing == Framing::Xml).then(|| (Ok("</events>\n".into()), None)),
                 // A follower is to come back. Anyone else must not take a part for the whole.
                 Err(problem) if follows && problem.status == StatusCode::SERVICE_UNAVAILABLE => return None,
-                Err(problem) if follows && framing != Framing::Binary => {
+                Err(problem) if follows && !matches!(framing, Framing::Binary | Framing::Xml) => {
                     return Some((Ok(framing.farewell(&problem).into()), None));
                 }
                 Err(problem) => return Some((Err(problem), None)),
             };
             Some((Ok(chunk), Some((caller, follower, None))))
         });
+    let start = futures_util::stream::iter((framing == Framing::Xml).then(|| Ok("<events>\n".into())));
     let headers = [
         (CONTENT_TYPE.as_str(), media_type),
         (CACHE_CONTROL.as_str(), "no-store"),
         ("x-accel-buffering", "no"),
     ]
     .map(|(name, value)| (name.to_owned(), value));
-    Ok((headers, Body::from_stream(chunks)).into_response())
+    Ok((headers, Body::from_stream(start.chain(chunks))).into_response())
 }

@@ -7,6 +7,7 @@ mod connectors;
 mod demo;
 mod documents;
 mod follow;
+mod notifications;
 mod problem;
 mod request;
 mod routes;
@@ -23,6 +24,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tripletide::Error;
 use tripletide::hub::Hub;
+use tripletide_analyses::{Analyses, Live};
 
 use self::access::Policy;
 pub use self::access::new_token;
@@ -45,6 +47,7 @@ struct App {
     admission: Admission,
     webhooks: Webhooks,
     connectors: Vec<Arc<Connector>>,
+    analyses: Live,
     requests: Requests,
     stopping: CancellationToken,
 }
@@ -62,6 +65,7 @@ impl Server {
         let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
         let policy = config.policy()?;
         let tls = config.load_tls().await?;
+        let analyses = config.analyses.as_deref().map(Analyses::open).transpose()?.unwrap_or_default();
         let hub = Hub::open(
             config.data.as_deref().unwrap_or(DEFAULT_DIRECTORY.as_ref()),
             config.hub_options(&policy),
@@ -72,6 +76,7 @@ impl Server {
         listener.set_nonblocking(true)?;
         let app = App {
             connectors: config.connectors(&hub)?,
+            analyses: analyses.start(&hub)?,
             hub,
             policy: watch::Sender::new(Arc::new(policy)),
             tls,

@@ -226,7 +226,7 @@ impl Admission {
 }
 
 /// How a body of data is to be read.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Reading {
     /// `None` if the client has not chosen one, so that the text must show it.
     format: Option<Format>,
@@ -239,13 +239,15 @@ impl Reading {
         let format = match media_type(headers).as_str() {
             "" | "text/plain" | "application/octet-stream" | "application/x-www-form-urlencoded" => None,
             name => Some(Format::from_media_type(name).ok_or_else(|| {
-                let detail =
-                    format!("{name} is not read: send a syntax of RDF, Jelly, CSV, TSV, JSON or JSON Lines");
+                let detail = format!(
+                    "{name} is not read: send a syntax of RDF, Jelly, CSV, TSV, JSON, JSON Lines or XML"
+                );
                 Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail)
             })?),
         };
         // The syntaxes of RDF are UTF-8, whatever a client's default says.
-        let stated = header(headers, CONTENT_TYPE).filter(|_| format == Some(Format::Csv));
+        let stated =
+            header(headers, CONTENT_TYPE).filter(|_| matches!(format, Some(Format::Csv | Format::Xml)));
         let stated = stated.and_then(|value| MediaType::parse(value).ok());
         let charset =
             stated.and_then(|stated| Some(stated.get_param(names::CHARSET)?.unquoted_str().into_owned()));

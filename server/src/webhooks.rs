@@ -10,10 +10,11 @@ use reqwest::{Client, redirect};
 use serde_json::json;
 use tokio::task::AbortHandle;
 use tripletide::Error;
-use tripletide::hub::{Hub, Next, QueryDescription, Reports};
+use tripletide::hub::{Hub, Next, Numbered, QueryDescription, Reports};
 
 use crate::backoff::Backoff;
 use crate::follow::Follower;
+use crate::notifications::{SUBSCRIPTION, delivery};
 use crate::problem::Problem;
 use crate::{App, documents};
 
@@ -70,6 +71,25 @@ impl Webhooks {
     }
 }
 
+/// The content of a request.
+#[derive(Clone)]
+struct Letter {
+    media_type: &'static str,
+    action: Option<String>,
+    body: Vec<u8>,
+}
+
+impl Letter {
+    fn json(body: Vec<u8>) -> Self {
+        Self { media_type: "application/json", action: None, body }
+    }
+
+    fn soap(report: &Numbered) -> std::io::Result<Self> {
+        let (media_type, action, body) = delivery(report).map_err(std::io::Error::other)?;
+        Ok(Self { media_type, action: Some(action), body: body.into() })
+    }
+}
+
 struct Courier {
     app: Arc<App>,
     /// With the rights of the query's owner.
@@ -86,16 +106,7 @@ impl Courier {
             self.note(Some(problem.detail.clone()));
             match problem.status {
                 StatusCode::NOT_FOUND => return,
-                StatusCode::CONFLICT => {
-                    return self
-                        .post(
-                            None,
-                            json!({"query": self.name, "error": problem.to_json()}).to_string().into(),
-                            || Ok(()),
-                        )
-                        .await
-                        .unwrap_or(());
-                }
+                StatusCode::CONFLICT => return self.tell(&problem).await.unwrap_or(()),
                 _ => backoff.wait().await,
             }
         }
@@ -107,14 +118,15 @@ impl Courier {
         let after = query.acknowledged.max(query.removed);
         let reports = tokio::task::spawn_blocking(move || hub.reports(&name, Some(after))).await??;
         if query.acknowledged < after {
-            let gone = Problem::from(Error::Gone { what: "reports", first: after + 1 });
-            self.post(None, json!({"query": self.name, "error": gone.to_json()}).to_string().into(), || {
-                Ok(())
-            })
-            .await?;
+            self.tell(&Error::Gone { what: "reports", first: after + 1 }.into()).await?;
             acknowledge(&reports, after)?;
         }
-        let mut follower = Follower::new(reports, move |reports| documents::reports(notify, reports));
+        let is_soap = self.name.starts_with(SUBSCRIPTION);
+        let mut follower = Follower::new(reports, move |reports| match is_soap {
+            true => reports.iter().map(|report| Ok((report.seq, Letter::soap(report)?))).collect(),
+            false => documents::reports(notify, reports)
+                .map(|all| all.into_iter().map(|(seq, body)| (seq, Letter::json(body))).collect::<Vec<_>>()),
+        });
         loop {
             let Next::Items(bodies) = follower.next(Duration::from_secs(3600)).await? else { continue };
             let reports = follower.feed()?;
@@ -125,11 +137,20 @@ impl Courier {
         }
     }
 
+    /// WS-Notification has no message for this.
+    async fn tell(&self, problem: &Problem) -> Result<(), Problem> {
+        if self.name.starts_with(SUBSCRIPTION) {
+            return Ok(());
+        }
+        let body = json!({"query": self.name, "error": problem.to_json()}).to_string();
+        self.post(None, Letter::json(body.into()), || Ok(())).await
+    }
+
     /// Tries until the receiver answers 2xx, for as long as the report `may_be_sent`.
     async fn post(
         &self,
         seq: Option<u64>,
-        body: Vec<u8>,
+        body: Letter,
         may_be_sent: impl Fn() -> Result<(), Error>,
     ) -> Result<(), Problem> {
         let mut backoff = Backoff::default();
@@ -143,10 +164,14 @@ impl Courier {
         }
     }
 
-    async fn attempt(&self, seq: Option<u64>, body: Vec<u8>) -> Result<(), String> {
+    async fn attempt(&self, seq: Option<u64>, letter: Letter) -> Result<(), String> {
         let url = self.app.policy.borrow().check_outgoing(&self.url).map_err(|problem| problem.detail)?;
         let request =
-            self.app.webhooks.client()?.post(url).header(CONTENT_TYPE, "application/json").body(body);
+            self.app.webhooks.client()?.post(url).header(CONTENT_TYPE, letter.media_type).body(letter.body);
+        let request = letter
+            .action
+            .iter()
+            .fold(request, |request, action| request.header("soapaction", format!("\"{action}\"")));
         let request = seq.into_iter().fold(request, |request, seq| request.header("tripletide-seq", seq));
         // A URL may hold a secret.
         let response = request

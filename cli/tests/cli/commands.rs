@@ -36,7 +36,7 @@ pub(crate) fn finish(child: Child) -> (i32, String, String) {
     (output.status.code().unwrap(), stdout, stderr)
 }
 
-fn run(line: &str, input: &str) -> (i32, String, String) {
+pub(crate) fn run(line: &str, input: &str) -> (i32, String, String) {
     let mut child = start("examples", line);
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     finish(child)

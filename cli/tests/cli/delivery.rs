@@ -151,8 +151,8 @@ fn a_websocket_speaks_sepa() {
     }
 }
 
-/// Answers the next request with a status, and gives its path and its report.
-fn receive(listener: &TcpListener, status: &str) -> String {
+/// Answers the next request with a status, and gives its path and its body.
+pub(crate) fn accept(listener: &TcpListener, status: &str) -> (String, String) {
     let mut connection = BufReader::new(listener.accept().unwrap().0);
     let head: Vec<_> =
         connection.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
@@ -161,7 +161,12 @@ fn receive(listener: &TcpListener, status: &str) -> String {
     connection.read_exact(&mut body).unwrap();
     write!(connection.get_mut(), "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
         .unwrap();
-    format!("{} {}", head[0].split(' ').nth(1).unwrap(), show(&serde_json::from_slice(&body).unwrap()))
+    (head[0].split(' ').nth(1).unwrap().into(), String::from_utf8(body).unwrap())
+}
+
+fn receive(listener: &TcpListener, status: &str) -> String {
+    let (path, report) = accept(listener, status);
+    format!("{path} {}", show(&parse(&report)))
 }
 
 #[test]

@@ -77,7 +77,9 @@ fn what_is_wrong_with_a_request_is_said() {
     let entities: String = (1..12)
         .map(|level| format!("<!ENTITY e{level} \"{}\">", format!("&e{};", level - 1).repeat(10)))
         .collect();
-    let laughs = format!("<?xml version=\"1.0\"?><!DOCTYPE r [<!ENTITY e0 \"ha\">{entities}]><r>&e11;</r>");
+    let laughs = format!(
+        "<?xml version=\"1.0\"?><!DOCTYPE r [<!ENTITY e0 \"ha\">{entities}]><r xmlns='http://www.w3.org/1999/02/22-rdf-syntax-ns#'>&e11;</r>"
+    );
     let prefixes = format!("PREFIX : <urn:{}> :s :p {} :o .", "x".repeat(40_000), ":o,".repeat(10_000));
     for (line, body, status, cause) in [
         ("POST /streams/s/events", "<urn:s> <urn:v>\n oops .", 400, "body:2:2"),

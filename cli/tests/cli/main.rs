@@ -5,6 +5,7 @@ mod clients;
 mod cluster;
 mod commands;
 mod connectors;
+mod crisis;
 mod delivery;
 mod durability;
 mod formats;

@@ -27,6 +27,10 @@ pub enum Format {
     JsonLines,
     /// A document of JSON-LD on each line.
     JsonLdLines,
+    /// Events in XML, which may be in messages of WS-Notification. What declares RDF's namespace at its root is RDF/XML.
+    Xml,
+    /// One data packet, whose header says how its payload is encoded.
+    Packet,
 }
 
 impl Format {
@@ -38,6 +42,8 @@ impl Format {
             "jsonl" | "ndjson" => Self::JsonLines,
             "ndjsonld" | "jsonld-lines" => Self::JsonLdLines,
             "jelly" => Self::Jelly,
+            "xml" => Self::Xml,
+            "packet" => Self::Packet,
             "txt" => return None,
             other => Self::Rdf(RdfFormat::from_extension(other)?),
         })
@@ -51,6 +57,8 @@ impl Format {
             "application/json" => Self::Json,
             "application/jsonl" | "application/x-ndjson" | "application/ndjson" => Self::JsonLines,
             "application/x-ld+ndjson" => Self::JsonLdLines,
+            "application/xml" | "text/xml" | "application/soap+xml" => Self::Xml,
+            crate::PACKET => Self::Packet,
             JELLY => Self::Jelly,
             "text/plain" => return None,
             _ => Self::Rdf(RdfFormat::from_media_type(media_type)?),
@@ -84,6 +92,6 @@ impl FromStr for Format {
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         Self::from_extension(name)
-            .ok_or("expected nq, trig, ttl, nt, jsonld, rdf, n3, jelly, csv, tsv, json or jsonl")
+            .ok_or("expected nq, trig, ttl, nt, jsonld, rdf, n3, jelly, csv, tsv, json, jsonl, xml or packet")
     }
 }

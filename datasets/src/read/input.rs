@@ -15,7 +15,7 @@ use super::allowance::{Limited, check_entities};
 use super::format::Format;
 use super::pieces::{Rejected, Rejects};
 use super::records::RecordOptions;
-use super::syntax::{is_jelly, recognise};
+use super::syntax::{declared_encoding, is_jelly, recognise};
 use crate::error::{DataError, Fault};
 
 pub(crate) type Bytes = Box<dyn Read + Send>;
@@ -33,6 +33,8 @@ pub struct Input {
     path: Option<PathBuf>,
     format: Option<Format>,
     encoding: Option<&'static Encoding>,
+    /// Whether it is UTF-8, whatever it may declare.
+    pub(super) is_utf8: bool,
     pub(super) records: RecordOptions,
     pub(super) rejects: Option<Rejects>,
     /// `None` for a pipe.
@@ -68,6 +70,7 @@ impl Input {
             path: None,
             format: None,
             encoding: None,
+            is_utf8: false,
             records: RecordOptions::default(),
             rejects: None,
             size: None,
@@ -93,7 +96,7 @@ impl Input {
     /// Names the encoding of text that has no byte order mark and is not UTF-8, such as `windows-1252`.
     pub fn with_encoding(self, label: &str) -> Result<Self, DataError> {
         match Encoding::for_label_no_replacement(label.as_bytes()) {
-            Some(encoding) if encoding == encoding_rs::UTF_8 => Ok(self),
+            Some(encoding) if encoding == encoding_rs::UTF_8 => Ok(Self { is_utf8: true, ..self }),
             None => Err(Fault::new(format!("there is no encoding {label:?}")).within(&self.name)),
             encoding => Ok(Self { encoding, ..self }),
         }
@@ -206,20 +209,24 @@ impl Input {
 
     /// The format and the content. Waits for the first bytes.
     pub(super) fn open(self) -> io::Result<(Format, Bytes)> {
-        let (format, encoding, limit) = (self.format(), self.encoding, self.limit);
-        let expects_records = self.records.are_given();
-        let mut plain = BufReader::new(self.decompress()?);
+        let (mut format, mut encoding, mut is_utf8) = (self.format(), self.encoding, self.is_utf8);
+        let (expects_records, limit) = (self.records.are_given(), self.limit);
+        let mut plain = self.decompress()?;
+        if format.take_if(|format| *format == Format::Packet).is_some() {
+            ((plain, is_utf8), encoding) = (crate::packet::unpack(plain)?, None);
+        }
+        let mut plain = BufReader::new(plain);
         if format.map_or(is_jelly(plain.fill_buf()?), |format| format == Format::Jelly) {
             return Ok((Format::Jelly, Box::new(plain)));
         }
-        let (format, text) = recognise(as_utf8(plain, encoding), format, expects_records)?;
+        let (format, text) = recognise(as_utf8(plain, encoding, is_utf8)?, format, expects_records)?;
         let needs_check = format == RdfFormat::RdfXml.into() && limit.is_some();
         Ok((format, if needs_check { check_entities(text)? } else { text }))
     }
 
-    fn decode(self) -> io::Result<Bytes> {
-        let encoding = self.encoding;
-        Ok(as_utf8(self.decompress()?, encoding))
+    pub(crate) fn decode(self) -> io::Result<Bytes> {
+        let (encoding, is_utf8) = (self.encoding, self.is_utf8);
+        as_utf8(BufReader::new(self.decompress()?), encoding, is_utf8)
     }
 
     fn decompress(self) -> io::Result<Bytes> {
@@ -236,9 +243,16 @@ impl Input {
     }
 }
 
-fn as_utf8(bytes: impl Read + Send + 'static, encoding: Option<&'static Encoding>) -> Bytes {
+fn as_utf8(
+    mut bytes: BufReader<Bytes>,
+    named: Option<&'static Encoding>,
+    is_utf8: bool,
+) -> io::Result<Bytes> {
+    let encoding = if named.is_some() || is_utf8 { named } else { declared_encoding(bytes.fill_buf()?)? };
     let mut decoder = DecodeReaderBytesBuilder::new();
-    Box::new(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes))
+    Ok(Box::new(
+        decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes),
+    ))
 }
 
 struct Counted {

@@ -66,7 +66,7 @@ fn parse(input: Input, scope: usize, fragmenter: Fragmenter) -> Result<Vec<Fragm
     }
     let mut opened =
         Input::pipe(name, bytes).with_format(format).with_base_iri(base_iri).with_records(records);
-    (opened.size, opened.limit, opened.rejects) = (size, limit, rejects);
+    (opened.size, opened.limit, opened.rejects, opened.is_utf8) = (size, limit, rejects, true);
     let mut statements = Statements::start(opened, scope, default_threads(), fragmenter);
     std::iter::from_fn(|| statements.next().transpose()).collect()
 }

@@ -12,7 +12,7 @@ use super::statements::{Collector, Next, Outlet, Parsed};
 use crate::error::Fault;
 
 /// The most bytes in a piece.
-pub(super) const LONGEST: usize = 16 << 20;
+pub(crate) const LONGEST: usize = 16 << 20;
 /// About how many bytes a thread takes at once.
 pub(super) const STRETCH: usize = 32 << 10;
 
@@ -129,6 +129,10 @@ impl<C: Collector> Job<C> {
         self.outlet.send(self.collector.take(), next);
     }
 
+    pub(crate) fn fail(self, fault: Fault) {
+        self.end(Next::Fault(fault));
+    }
+
     pub(crate) fn run<K: Cutter, R: PieceReader<K::Content>>(
         self,
         mut cutter: K,
@@ -234,7 +238,7 @@ impl Cutter for Lines {
     }
 }
 
-pub(super) fn utf8(bytes: &[u8]) -> Result<&str, Fault> {
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Fault> {
     str::from_utf8(bytes).map_err(|_| {
         Fault::new("the text is not UTF-8: save it in that encoding, or name its own with --encoding")
     })

@@ -156,7 +156,7 @@ fn parse<C: Collector>(mut input: Input, scope: usize, job: Job<C>) {
     let setting = Setting { options: &options, scope, base_iri: &base_iri, expansion };
     let (format, bytes) = match input.open() {
         Ok(opened) => opened,
-        Err(error) => return job.end(Next::Fault(error.into())),
+        Err(error) => return job.fail(error.into()),
     };
     match format {
         _ if format.has_statement_lines() => {
@@ -168,6 +168,8 @@ fn parse<C: Collector>(mut input: Input, scope: usize, job: Job<C>) {
         Format::Messages => messages::parse_quads(job, bytes, scope),
         Format::JsonLdLines => messages::parse_json_ld(job, bytes, scope, &base_iri),
         Format::Jelly => crate::jelly::parse(job, bytes, scope, is_limited),
+        Format::Xml => crate::xml::parse(job, bytes, &setting),
+        Format::Packet => job.fail(Fault::new("a packet holds another packet")),
         Format::Csv => parse_table(job, bytes, is_pipe, &setting),
         Format::Json | Format::JsonLines => parse_json(job, bytes, format == Format::JsonLines, &setting),
     }

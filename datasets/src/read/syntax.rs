@@ -4,8 +4,12 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use oxrdfio::RdfFormat;
 use oxttl::NQuadsParser;
+use quick_xml::Reader;
+use quick_xml::events::Event;
+use tripletide_model::vocabulary::RDF;
 
 use super::format::{Format, JSON_LD};
 use super::input::Bytes;
@@ -58,6 +62,7 @@ pub(super) fn recognise(
         Format::Rdf(RdfFormat::JsonLd { .. }) if json_ld(&mut head)? == Format::JsonLdLines => {
             Format::JsonLdLines
         }
+        Format::Xml if !expects_records && declares_rdf(&mut head)? => RdfFormat::RdfXml.into(),
         _ if format.has_statement_lines() && has_messages(&mut head)? => Format::Messages,
         _ => format,
     };
@@ -69,6 +74,57 @@ pub(super) fn is_jelly(start: &[u8]) -> bool {
     let start = &start[..start.len().min(128)];
     let is_utf16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
     !is_utf16 && start.contains(&b'\n') && start.windows(2).any(|pair| matches!(pair, [0x78, 1..=3]))
+}
+
+/// The encoding that XML shows by its declaration, unless that is UTF-8.
+pub(super) fn declared_encoding(start: &[u8]) -> io::Result<Option<&'static Encoding>> {
+    let declaration = match start {
+        [b'<', 0, b'?', 0, ..] => return Ok(Some(UTF_16LE)),
+        [0, b'<', 0, b'?', ..] => return Ok(Some(UTF_16BE)),
+        _ if !start.trim_ascii_start().starts_with(b"<?xml") => return Ok(None),
+        _ => Reader::from_reader(start.trim_ascii_start()).read_event(),
+    };
+    let Ok(Event::Decl(declaration)) = declaration else { return Ok(None) };
+    let Some(Ok(label)) = declaration.encoding() else { return Ok(None) };
+    let unknown =
+        || io::Error::other(format!("the XML declares the unknown encoding {}", label.escape_ascii()));
+    // What could be read as ASCII is not the UTF-16 that it may claim to be.
+    let encoding = Encoding::for_label_no_replacement(&label).ok_or_else(unknown)?.output_encoding();
+    Ok(Some(encoding).filter(|encoding| *encoding != UTF_8))
+}
+
+/// Turtle starts with `<` too, but its IRIs have no spaces, and are not closed as elements are.
+fn is_xml(start: &[u8]) -> bool {
+    let mut reader = Reader::from_reader(start);
+    let mut events = std::iter::from_fn(|| reader.read_event().ok()).take(16).enumerate();
+    let verdict = events.find_map(|(position, event)| match event {
+        Event::Start(tag) | Event::Empty(tag) if position == 0 && tag.attributes_raw().contains(&b'=') => {
+            Some(true)
+        }
+        Event::Start(tag) | Event::Empty(tag) => {
+            tag.name().as_ref().iter().any(|byte| b":/#<".contains(byte)).then_some(false)
+        }
+        Event::Text(text) => text.starts_with(b" \"").then_some(false),
+        Event::Eof => Some(false),
+        _ => Some(true),
+    });
+    verdict.unwrap_or(false) || start.starts_with(b"<!")
+}
+
+/// Whether RDF's namespace is declared by the end of the root's tag, or is an entity before it.
+fn declares_rdf(head: &mut Head) -> io::Result<bool> {
+    loop {
+        let has_ended = head.line()?.0.is_empty() || head.position as u64 > LINE_LIMIT;
+        let mut reader = Reader::from_reader(&head.seen[..]);
+        let mut events = std::iter::from_fn(|| reader.read_event().ok().filter(|event| *event != Event::Eof));
+        if events.any(|event| matches!(event, Event::Start(_) | Event::Empty(_))) || has_ended {
+            let start = &head.seen[..head.seen.len().min(reader.buffer_position() as usize)];
+            return Ok(memchr::memmem::find(start, RDF.as_bytes()).is_some());
+        }
+        // Each look starts anew, so a long prologue is not looked at after every line.
+        let enough = if head.position < 4096 { 0 } else { 2 * head.position };
+        while head.position < enough && !head.line()?.0.is_empty() {}
+    }
 }
 
 fn head_line(head: &mut Head) -> io::Result<&[u8]> {
@@ -116,6 +172,10 @@ fn has_messages(head: &mut Head) -> io::Result<bool> {
 }
 
 fn guess(head: &mut Head, expects_records: bool) -> io::Result<Format> {
+    if head.line()?.0.starts_with(b"<") && is_xml([&head.seen, head.rest.buffer()].concat().trim_ascii()) {
+        return Ok(Format::Xml);
+    }
+    head.position = 0;
     let (mut subjects, mut bracket) = (Vec::new(), false);
     let syntax = loop {
         let (mut line, is_whole) = head.line()?;
@@ -129,9 +189,6 @@ fn guess(head: &mut Head, expects_records: bool) -> io::Result<Format> {
             [] | [b'#', ..] => continue,
             [b'"' | b'{', ..] | [b']'] if bracket => return Ok(Format::Json),
             _ if bracket => break RdfFormat::TriG,
-            _ if [&b"<?xml"[..], b"<!", b"<rdf:RDF"].iter().any(|xml| line.starts_with(xml)) => {
-                break RdfFormat::RdfXml;
-            }
             _ if subjects.is_empty() && !starts_as_rdf(line, expects_records) => return Ok(Format::Csv),
             _ => {}
         }

@@ -10,12 +10,13 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use sparesults::QueryResultsFormat;
-use tripletide_model::{Form, Heading, Report};
+use tripletide_model::{Event, Form, Heading, Report};
 
 use self::delimited::Delimited;
 pub use self::rdf::{write_events, write_quads};
 pub use self::xml::write_xml;
-use crate::{JellyWriter, RdfFormat};
+use crate::xml::Element;
+use crate::{JellyWriter, RdfFormat, UNSTAMPED};
 
 /// A way of writing reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,12 +35,14 @@ pub enum OutputFormat {
     NQuads,
     /// Events in Jelly, one to a frame.
     Jelly,
+    /// Events in XML, as the children of `<events>`.
+    Xml,
 }
 
 impl OutputFormat {
     /// Whether the format can hold answers of this form.
     pub fn suits(self, form: Form) -> bool {
-        form == Form::Graph || !matches!(self, Self::Trig | Self::NQuads | Self::Jelly)
+        form == Form::Graph || !matches!(self, Self::Trig | Self::NQuads | Self::Jelly | Self::Xml)
     }
 }
 
@@ -52,12 +55,21 @@ pub struct ReportWriter<W> {
     timed: bool,
     delimited: Option<Delimited>,
     jelly: JellyWriter,
+    is_in_list: bool,
 }
 
 impl<W: Write> ReportWriter<W> {
     /// A writer for the reports of the queries that have these headings.
     pub fn new(output: W, format: OutputFormat, headings: Vec<Arc<Heading>>) -> Self {
-        Self { output, format, headings, timed: true, delimited: None, jelly: JellyWriter::default() }
+        Self {
+            output,
+            format,
+            headings,
+            timed: true,
+            delimited: None,
+            jelly: JellyWriter::default(),
+            is_in_list: false,
+        }
     }
 
     /// Writes the answer of a one-shot query, which has no time and is no event.
@@ -77,6 +89,13 @@ impl<W: Write> ReportWriter<W> {
             OutputFormat::NQuads => rdf::write(&mut self.output, RdfFormat::NQuads, report, self.timed),
             OutputFormat::Jelly if self.timed => self.jelly.write_events(&mut self.output, &report.events()),
             OutputFormat::Jelly => JellyWriter::write_quads(&mut self.output, &report.rows),
+            OutputFormat::Xml => {
+                self.write_header()?;
+                report.events().into_iter().try_for_each(|event| {
+                    let time = if self.timed { event.time } else { UNSTAMPED };
+                    writeln!(self.output, "{}", Element::of_event(&Event { time, ..event }))
+                })
+            }
             OutputFormat::Csv | OutputFormat::Tsv => {
                 self.write_header()?;
                 self.delimited.as_ref().map_or(Ok(()), |delimited| delimited.write(&mut self.output, report))
@@ -89,6 +108,9 @@ impl<W: Write> ReportWriter<W> {
             OutputFormat::Csv if self.delimited.is_none() => QueryResultsFormat::Csv,
             OutputFormat::Tsv if self.delimited.is_none() => QueryResultsFormat::Tsv,
             OutputFormat::Jelly if self.timed => return self.jelly.flush(&mut self.output),
+            OutputFormat::Xml if !std::mem::replace(&mut self.is_in_list, true) => {
+                return writeln!(self.output, "<events>");
+            }
             _ => return Ok(()),
         };
         self.delimited = Some(Delimited::start(&mut self.output, format, &self.headings, self.timed)?);
@@ -103,6 +125,9 @@ impl<W: Write> ReportWriter<W> {
     /// Ends the output, which for CSV and TSV has a header even without reports.
     pub fn finish(mut self) -> io::Result<W> {
         self.write_header()?;
+        if self.is_in_list {
+            writeln!(self.output, "</events>")?;
+        }
         self.flush()?;
         Ok(self.output)
     }

@@ -39,11 +39,11 @@ pub(crate) struct Leader {
 
 impl Leader {
     /// Waits for the other processes, which must have the same `inputs`.
-    pub(crate) fn gather<'a>(
+    pub(crate) fn gather(
         cluster: &Cluster,
-        inputs: impl IntoIterator<Item = &'a Input>,
+        sizes: impl IntoIterator<Item = Option<u64>>,
     ) -> Result<Self, Error> {
-        let mut links = Links::gather(cluster, 0, &inputs.into_iter().map(Input::size).collect::<Vec<_>>())?;
+        let mut links = Links::gather(cluster, 0, &Vec::from_iter(sizes))?;
         let controls = (1..cluster.hosts().len())
             .filter_map(|process| links.0.remove(&(process, Purpose::Control)))
             .map(Mutex::new)

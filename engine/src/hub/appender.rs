@@ -11,9 +11,9 @@ use rusqlite::Connection;
 use tripletide_datasets::UNSTAMPED;
 use tripletide_model::{Event, Span, Timestamp};
 
-use super::store::Survives;
 use super::store::log::{self, Appended, Arrival, Run};
 use super::store::streams::{self, RequestKey, Stream};
+use super::store::{Survives, bookmarks};
 use super::{Receipt, Reply, Shared};
 use crate::Error;
 use crate::service::lock;
@@ -46,6 +46,9 @@ pub(super) struct Publication {
     pub promised: Timestamp,
     pub pace: Pace,
     pub route: Option<Arc<str>>,
+    /// Whether it is from the stream's own derivation, and the position that that has reached.
+    pub is_derived: bool,
+    pub bookmark: Option<(String, String)>,
 }
 
 /// What moves a stream's watermark, besides a promise.
@@ -68,6 +71,8 @@ impl Publication {
             promised: START,
             pace: Pace::Own,
             route: None,
+            is_derived: false,
+            bookmark: None,
         }
     }
 
@@ -76,11 +81,19 @@ impl Publication {
     }
 
     fn check(&self, stream: &Stream, now: Timestamp) -> Result<(), Error> {
-        if stream.sources.is_some() {
-            return Err(Error::Conflict(format!(
-                "stream <{}> is a query's output, or a container's",
-                self.stream
-            )));
+        match (self.is_derived, stream.sources.is_some()) {
+            (true, true) => return Ok(()),
+            (true, false) => {
+                return Err(Error::NotFound(format!("stream <{}> has been deleted", self.stream)));
+            }
+            (false, true) => {
+                let message = format!(
+                    "stream <{}> is a query's output, or a container's, or an analysis's",
+                    self.stream
+                );
+                return Err(Error::Conflict(message));
+            }
+            (false, false) => {}
         }
         if stream.is_subtree && self.events().next().is_some() {
             return Err(Error::Conflict(format!(
@@ -221,7 +234,9 @@ impl Appender<'_> {
         }
         add_runs(db, &mut stream, &publication.runs, (publication.pace, publication.promised), now, entries)?;
         let added = first_entry..entries.len();
-        for name in subtrees_of(&publication.stream) {
+        publication.bookmark.iter().try_for_each(|(name, position)| bookmarks::set(db, name, position))?;
+        // A subtree may have readers who have no right to the sources of a derived stream.
+        for name in subtrees_of(&publication.stream).filter(|_| !publication.is_derived) {
             if let Some(mut subtree) = streams::find(db, &name)?.filter(|found| found.is_subtree) {
                 let copy = |added: &Appended| Run { events: added.entry.events.clone(), ..Run::default() };
                 let copies: Vec<_> =

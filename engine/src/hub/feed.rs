@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use event_listener::{EventListener, Listener};
 use tripletide_model::{Event, Timestamp};
 
+use super::appender::Request;
 use super::evaluator::Command;
 use super::queries::Registered;
-use super::rights::Right;
+use super::rights::{Reads, Right};
 use super::store::{Survives, log, streams};
 use super::{ALL_TIME, Hub, Numbered, Overflow, QueryDescription, QuerySettings};
 use crate::Error;
@@ -106,6 +107,17 @@ impl Reports {
     /// The query's settings.
     pub fn settings(&self) -> QuerySettings {
         lock(&self.query.status).record.settings.clone()
+    }
+
+    pub(super) fn reads(&self) -> Arc<Reads> {
+        Arc::clone(&lock(&self.query.status).record.reads)
+    }
+
+    /// Waits until the query has reported all that earlier calls, and the wall clock, have led to.
+    pub fn catch_up(&self) -> Result<(), Error> {
+        self.hub.wait_for(&self.query)?;
+        self.hub.append(Request::Look)?;
+        self.hub.wait_for(&self.query)
     }
 
     /// Stores that the reports up to `seq` have been dealt with, for the query's one durable consumer to resume from.

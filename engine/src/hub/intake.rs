@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 use tripletide_datasets::{Format, Input, Message, RecordOptions, Rejected, UNSTAMPED, is_identified};
+use tripletide_model::vocabulary::own;
 use tripletide_model::{Event, Term, Timestamp};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
@@ -250,9 +251,7 @@ impl Intake {
         let name = message_name(delivery, usize::MAX - number).unwrap_or_else(|| self.hub.mint_name());
         let facts =
             [("source", &*self.name), ("stream", &delivery.stream), ("cause", &cause), ("payload", &text)];
-        let triple = |(property, value)| {
-            [name.clone(), Term::iri(&format!("urn:tripletide:{property}")), Term::string(value)]
-        };
+        let triple = |(property, value)| [name.clone(), own(property), Term::string(value)];
         let time = delivery.sent.filter(|sent| *sent <= self.hub.shared.options.clock.now());
         Event { triples: facts.map(triple).into(), name, time: time.unwrap_or(UNSTAMPED) }
     }

@@ -23,6 +23,7 @@
 
 mod appender;
 mod data;
+mod derivation;
 mod editor;
 mod evaluator;
 mod feed;
@@ -55,6 +56,7 @@ use tripletide_operators::Budget;
 use tripletide_queries::QueryParser;
 
 use self::appender::Appender;
+pub use self::derivation::Derivation;
 use self::evaluator::{Command, Evaluator};
 pub use self::feed::{Events, Feed, Next, Reports};
 pub use self::intake::{Delivery, Intake, Tally};
@@ -122,6 +124,8 @@ struct Shared {
     users: RwLock<Option<BTreeMap<String, Rights>>>,
     /// The sources of each stream that is a query's output.
     derived: RwLock<HashMap<String, Reads>>,
+    /// Those that a [`Derivation`] writes.
+    claimed: Mutex<HashSet<String>>,
     queries: RwLock<BTreeMap<String, Arc<Registered>>>,
     shelf: Mutex<Shelf>,
     /// One-shot queries read the closures under this, and a change to them waits its turn.
@@ -186,6 +190,7 @@ impl Hub {
             users: RwLock::new(options.users.take()),
             options,
             derived: RwLock::new(derived),
+            claimed: Mutex::default(),
             queries: RwLock::default(),
             shelf: Mutex::default(),
             gate: RwLock::default(),

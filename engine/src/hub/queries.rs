@@ -287,6 +287,12 @@ impl Hub {
         let makes_events =
             query.heading().form == Form::Graph && !query.windows().is_empty() && !is_ephemeral;
         let is_published = makes_events && self.check_stream(Right::Publish, query.name()).is_ok();
+        if is_published && lock(&self.shared.claimed).contains(query.name()) {
+            return Err(Error::Conflict(format!(
+                "stream <{}> is an analysis's; give the query another name",
+                query.name()
+            )));
+        }
         let starts = self.shared.store.read(|db| {
             let start = |name: &String| {
                 let Some(stream) = streams::find(db, name)? else {

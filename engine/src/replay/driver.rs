@@ -7,14 +7,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
-use tripletide_datasets::{DataError, EventReader, Input, ReadOptions};
+use tripletide_datasets::{DataError, ReadOptions};
 use tripletide_model::{Interest, Span, Timestamp};
 use tripletide_queries::rules::{Entailment, watch_for_axioms};
 use tripletide_queries::{Extent, Unit};
 
 use super::source::Source;
 use super::unmatched::Unmatched;
-use super::{Output, Replay, ReplayOptions, Summary};
+use super::{Output, Replay, ReplayOptions, Summary, Supply};
 use crate::cluster::Leader;
 use crate::cohort::{Branch, Manner};
 use crate::network::derived_streams;
@@ -101,8 +101,9 @@ pub(super) fn drive(replay: Replay, purpose: Purpose, messages: &Sender<Message>
     let cluster = options.cluster.as_ref().filter(|_| purpose == Purpose::Report);
     let feeds_ahead =
         cluster.is_some() && !knowledge.reasons() && streams.iter().all(|(_, input)| input.size().is_some());
-    let leader =
-        cluster.map(|cluster| Leader::gather(cluster, streams.iter().map(|(_, input)| input))).transpose();
+    let leader = cluster
+        .map(|cluster| Leader::gather(cluster, streams.iter().map(|(_, input)| input.size())))
+        .transpose();
     // This thread may be waiting on a pipe when a process is lost.
     let alarm = messages.clone();
     let on_loss = move |reason| drop(alarm.send(Message::Done(Err(Error::Cluster(reason)))));
@@ -149,7 +150,7 @@ impl Driver<'_> {
     fn open(
         &mut self,
         stream: &str,
-        input: Input,
+        input: Supply,
         (position, scope): (usize, usize),
         watches_for_axioms: bool,
     ) -> Result<(), Error> {
@@ -176,10 +177,15 @@ impl Driver<'_> {
         let ReplayOptions { time_property, sort, parsers, lateness, .. } = self.options.clone();
         let options =
             ReadOptions { time_property, sort, threads: parsers, interest: Arc::new(interest), scope };
-        let reader = EventReader::new(self.sequencer.workers.divide(position, input, &options)?, &options);
+        let name = input.name().to_owned();
+        let input = match input {
+            Supply::Input(input) => self.sequencer.workers.divide(position, *input, &options)?.into(),
+            made => made,
+        };
         self.sources.push(Source::new(
             self.sequencer.stream(stream),
-            reader,
+            name,
+            input.open(&options)?,
             lateness.unwrap_or_default().into(),
         ));
         Ok(())
@@ -194,19 +200,11 @@ impl Driver<'_> {
         merged.and(delivered)?;
 
         let Courier { messages, purpose, summary, unmatched, .. } = self.courier;
-        let ignored = self.sources.iter().filter(|source| source.reader.ignored() > 0).map(
-            |Source { reader, .. }| {
-                format!(
-                    "{}: {} default-graph statements belong to no event, and were left out",
-                    reader.name(),
-                    reader.ignored()
-                )
-            },
-        );
+        let of_inputs = self.sources.iter_mut().flat_map(|source| source.reader.warnings());
         let late = (summary.late > 0).then(|| {
             format!("{} events came late, and are missing from any reports made before them", summary.late)
         });
-        let warnings = ignored
+        let warnings = of_inputs
             .chain(late)
             .chain(unmatched.warnings(has_streams))
             .map(|warning| Output::Notice(Notice::Warning(warning)));
@@ -265,13 +263,9 @@ impl Driver<'_> {
                 let cause = format!(
                     "{event} is too late for a report that has been written; use --lateness to wait for such events, or --sort"
                 );
-                return Err(DataError {
-                    file: source.reader.name().into(),
-                    line: Some(line),
-                    column: None,
-                    cause,
-                }
-                .into());
+                return Err(
+                    DataError { file: source.name.clone(), line: Some(line), column: None, cause }.into()
+                );
             }
         }
         self.sequencer.advance(&mut |delivery| self.courier.take(delivery))?;

@@ -55,8 +55,17 @@ impl Lineup {
                 }
             };
         }
-        let names = names.iter().map(|name| readers_of(name, &queries)).collect();
+        let or_own = |name: String| {
+            Some(readers_of(&name, &queries)).filter(|names| !names.is_empty()).unwrap_or(vec![name])
+        };
+        let names = names.into_iter().map(or_own).collect();
         Ok(Self { queries, names })
+    }
+
+    /// The names under which the queries read some other stream, if they do.
+    pub fn readers_of(&self, stream: &str) -> Vec<String> {
+        let names = stream_names(&[Some(stream)], &self.queries).into_iter().flatten();
+        names.flat_map(|name| readers_of(&name, &self.queries)).collect()
     }
 
     /// An IRI or a prefixed name, as the first query would read it.
@@ -107,8 +116,7 @@ fn readers_of(stream: &str, queries: &[Query]) -> Vec<String> {
     };
     let read =
         queries.iter().flat_map(|query| query.windows().iter().map(move |window| (query, &*window.stream)));
-    let mut names: BTreeSet<_> =
+    let names: BTreeSet<_> =
         read.filter(|(query, name)| *name == stream || holds(query, name)).map(|(_, name)| name).collect();
-    names.extend(names.is_empty().then_some(stream));
     names.into_iter().map(String::from).collect()
 }

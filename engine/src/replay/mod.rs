@@ -4,19 +4,21 @@ mod driver;
 mod lineup;
 mod running;
 mod source;
+mod supply;
 mod unmatched;
 mod why;
 
 use std::io;
 use std::time::{Duration, Instant};
 
-use tripletide_datasets::{Input, ReadOptions};
+use tripletide_datasets::ReadOptions;
 use tripletide_model::Report;
 use tripletide_queries::Query;
 
 use self::driver::Purpose;
 pub use self::lineup::Lineup;
 pub use self::running::Running;
+pub use self::supply::{Supplier, Supply};
 use crate::network::{check_network, derived_streams};
 use crate::{Cluster, Error, Knowledge, Notice};
 
@@ -98,7 +100,7 @@ pub struct Summary {
 pub struct Replay {
     knowledge: Knowledge,
     pub(crate) queries: Vec<Query>,
-    streams: Vec<(String, Input)>,
+    streams: Vec<(String, Supply)>,
     options: ReplayOptions,
 }
 
@@ -117,8 +119,8 @@ impl Replay {
 
     /// Adds events to the stream with this name.
     #[must_use]
-    pub fn stream(mut self, name: impl Into<String>, input: Input) -> Self {
-        self.streams.push((name.into(), input));
+    pub fn stream(mut self, name: impl Into<String>, events: impl Into<Supply>) -> Self {
+        self.streams.push((name.into(), events.into()));
         self
     }
 

@@ -2,24 +2,26 @@
 
 use std::vec;
 
-use tripletide_datasets::{DataError, EventReader};
 use tripletide_model::{Event, Span, Timestamp};
 
+use super::Supplier;
+use crate::Error;
 use crate::sequencer::StreamId;
 use crate::watermark::{END, Watermark};
 
 pub(super) struct Source {
     pub stream: StreamId,
-    pub reader: EventReader,
+    pub name: String,
+    pub reader: Box<dyn Supplier>,
     events: vec::IntoIter<(Event, u64)>,
     upcoming: Option<Timestamp>,
     watermark: Watermark,
 }
 
 impl Source {
-    pub(super) fn new(stream: StreamId, reader: EventReader, lateness: Span) -> Self {
+    pub(super) fn new(stream: StreamId, name: String, reader: Box<dyn Supplier>, lateness: Span) -> Self {
         let watermark = Watermark::new(if reader.is_ordered() { Span::ZERO } else { lateness });
-        Self { stream, reader, events: Vec::new().into_iter(), upcoming: None, watermark }
+        Self { stream, name, reader, events: Vec::new().into_iter(), upcoming: None, watermark }
     }
 
     /// It takes the next event into account as soon as that one's time is known.
@@ -40,7 +42,7 @@ impl Source {
     }
 
     /// Waits for more of the input.
-    pub(super) fn read_on(&mut self) -> Result<(), DataError> {
+    pub(super) fn read_on(&mut self) -> Result<(), Error> {
         match self.reader.next_batch()? {
             Some(batch) => (self.events, self.upcoming) = (batch.events.into_iter(), batch.upcoming),
             None => self.watermark.advance_to(END),

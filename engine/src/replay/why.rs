@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tripletide_datasets::{EventReader, ReadOptions};
+use tripletide_datasets::ReadOptions;
 use tripletide_model::{Event, Span, Timestamp};
 use tripletide_queries::Window;
 
@@ -47,8 +47,7 @@ impl Replay {
                 .map(|window| WindowClock::reach(window.extent))
                 .max()
                 .unwrap_or(Span::ZERO);
-            let (mut reader, mut events) =
-                (EventReader::new(input, &options), std::collections::VecDeque::new());
+            let (mut reader, mut events) = (input.open(&options)?, std::collections::VecDeque::new());
             while let Some(batch) = reader.next_batch()? {
                 for (event, _) in
                     batch.events.into_iter().filter(|(event, _)| time.is_none_or(|time| event.time <= time))

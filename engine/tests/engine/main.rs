@@ -14,3 +14,4 @@ mod rules;
 mod sequences;
 mod support;
 mod windows;
+mod xml;

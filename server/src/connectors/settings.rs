@@ -7,9 +7,12 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use tripletide::hub::RecordSettings;
 use tripletide::{Format, RdfFormat, Span, subtree_prefix};
+use tripletide_datasets::PacketEncoding;
 
 use super::Role;
 use super::endpoint::Protocol;
+
+const BASE32_PACKET: &str = "packet-base32";
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -83,8 +86,20 @@ impl Settings {
     }
 
     pub(super) fn format(&self) -> Result<Option<Format>> {
-        let name = self.format.as_deref().map(|name| if name == "nquads" { "nq" } else { name });
+        let name = self.format.as_deref().map(|name| match name {
+            "nquads" => "nq",
+            BASE32_PACKET => "packet",
+            name => name,
+        });
         name.map(str::parse).transpose().map_err(|expected| anyhow::anyhow!("format: {expected}"))
+    }
+
+    pub(super) fn packet_encoding(&self) -> PacketEncoding {
+        if self.format.as_deref() == Some(BASE32_PACKET) {
+            PacketEncoding::Base32
+        } else {
+            PacketEncoding::Json
+        }
     }
 
     pub(super) fn check(&self, role: Role, protocol: Protocol) -> Result<()> {
@@ -119,9 +134,19 @@ impl Settings {
             ),
         }
         let format = self.format()?;
-        let is_written =
-            matches!(format, None | Some(Format::Jelly | Format::Rdf(RdfFormat::NQuads | RdfFormat::TriG)));
-        ensure!(is_source || is_written, "a sink's format is nquads, trig or jelly");
+        let is_written = matches!(
+            format,
+            None | Some(
+                Format::Jelly
+                    | Format::Xml
+                    | Format::Packet
+                    | Format::Rdf(RdfFormat::NQuads | RdfFormat::TriG)
+            )
+        );
+        ensure!(
+            is_source || is_written,
+            "a sink's format is nquads, trig, jelly, xml, packet or {BASE32_PACKET}"
+        );
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,9 +10,10 @@ use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 use tripletide::hub::{Feed, Next, StreamDescription};
 use tripletide::{Error, Event, Format, JellyWriter, RdfFormat, Timestamp};
-use tripletide_datasets::{JELLY, write_events};
+use tripletide_datasets::xml::Element;
+use tripletide_datasets::{JELLY, PACKET, write_events, write_packet};
 
-use super::{BATCH, CONTENT_TYPE, Connector, ID, Message, PATIENCE, ROUTE, SEQ, Sink};
+use super::{BATCH, CONTENT_TYPE, Connector, ID, Message, PATIENCE, ROUTE, SEQ, Settings, Sink};
 use crate::documents;
 use crate::follow::Follower;
 
@@ -126,7 +128,7 @@ impl Connector {
 
     /// The messages for the next events, and the offset of the last. None goes back to a topic that it came from.
     fn page(&self, stream: &StreamDescription, what: &str, mut after: u64) -> Result<(Vec<Message>, u64)> {
-        let (topic, format) = (self.topic_for(&stream.name), self.settings.format()?);
+        let topic = self.topic_for(&stream.name);
         let (hop, mut routes) = (self.hop(&topic), self.hub.routes(&stream.name));
         let mut feed = self.hub.events(&stream.name, Some(after), Timestamp::MIN..=Timestamp::MAX)?;
         let (mut messages, mut bytes, start) = (Vec::new(), 0, after);
@@ -140,7 +142,12 @@ impl Connector {
                     route if route.split(',').any(|passed| passed == hop) => self.status().echoes += 1,
                     route => {
                         bytes += messages
-                            .push_mut(self.message(&topic, (what, offset), route, encode(&event, format)?))
+                            .push_mut(self.message(
+                                &topic,
+                                (what, offset),
+                                route,
+                                encode(&event, &self.settings)?,
+                            ))
                             .payload
                             .len()
                     }
@@ -151,10 +158,12 @@ impl Connector {
     }
 }
 
-fn encode(event: &Event, format: Option<Format>) -> Result<(&'static str, Vec<u8>)> {
+fn encode(event: &Event, settings: &Settings) -> Result<(&'static str, Vec<u8>)> {
     let mut payload = Vec::new();
-    let media_type = match format.unwrap_or(RdfFormat::NQuads.into()) {
+    let media_type = match settings.format()?.unwrap_or(RdfFormat::NQuads.into()) {
         Format::Rdf(syntax) => write_events(&mut payload, syntax, [event]).map(|()| syntax.media_type()),
+        Format::Xml => write!(payload, "{}", Element::of_event(event)).map(|()| "application/xml"),
+        Format::Packet => write_packet(&mut payload, settings.packet_encoding(), event).map(|()| PACKET),
         _ => JellyWriter::default().write_events(&mut payload, [event]).map(|()| JELLY),
     }?;
     Ok((media_type, payload))

@@ -4,6 +4,7 @@ mod console;
 mod graphs;
 mod linked;
 mod metrics;
+mod notifications;
 mod operations;
 mod queries;
 mod space;
@@ -67,6 +68,9 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .route("/transactions", post(space::begin))
         .route("/transactions/{id}/commit", post(space::commit))
         .route("/transactions/{id}/rollback", post(space::roll_back))
+        .route("/notifications/{name}", post(notifications::broker))
+        .route("/notifications/{name}/{id}", post(notifications::manager))
+        .route("/analyses", get(operations::analyses))
         .route("/connectors", get(operations::connectors))
         .route("/health", get(operations::health))
         .route("/metrics", get(metrics::metrics))
@@ -106,7 +110,7 @@ async fn oversee(State(app): State<Arc<App>>, request: Request, next: Next) -> R
     let (code, milliseconds) = (status.as_u16(), start.elapsed().as_millis() as u64);
     // The detail of a client's error may quote its data, which is not for the log.
     match response.extensions().get::<Problem>() {
-        Some(problem) if status.is_server_error() => {
+        Some(problem) if problem.status.is_server_error() => {
             tracing::error!(%method, path, code, detail = problem.detail, "request failed")
         }
         Some(_) => tracing::info!(%method, path, code, "request refused"),

@@ -68,3 +68,8 @@ pub(super) async fn connectors(caller: Caller) -> Answer {
         |one: &Arc<Connector>| json!({"name": one.name, "role": one.role, "status": *one.status()});
     Ok(Json(caller.app.connectors.iter().map(describe).collect::<Vec<_>>()).into_response())
 }
+
+pub(super) async fn analyses(caller: Caller) -> Answer {
+    caller.hub.check_admin("see the analyses")?;
+    Ok(Json(caller.app.analyses.statuses()).into_response())
+}

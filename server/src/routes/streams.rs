@@ -1,6 +1,6 @@
 //! `/streams`
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::Json;
@@ -12,6 +12,7 @@ use axum::response::IntoResponse;
 use serde_json::Value;
 use tripletide::hub::{Hub, StreamSettings};
 use tripletide::{Error, Event, JellyWriter, RdfFormat, Term, Timestamp};
+use tripletide_datasets::xml::Element;
 use tripletide_datasets::{JELLY, JsonLdProfileSet, write_events, write_quads};
 
 use super::{Answer, created_or_ok, linked};
@@ -21,14 +22,15 @@ use crate::follow::{self, Framing, JSON_LINES, SERVER_SENT};
 use crate::problem::Problem;
 use crate::request::{Parameters, Reading, negotiate, patch};
 
-/// The ways in which events are given; `None` is JSON or Jelly.
-const EVENT_FORMATS: [(&str, (Framing, Option<RdfFormat>)); 7] = [
+/// The ways in which events are given; `None` is JSON, Jelly or XML.
+const EVENT_FORMATS: [(&str, (Framing, Option<RdfFormat>)); 8] = [
     ("application/n-quads", (Framing::Rdf, Some(RdfFormat::NQuads))),
     ("application/trig", (Framing::Rdf, Some(RdfFormat::TriG))),
     (JSON_LINES, (Framing::Lines, None)),
     ("application/jsonl", (Framing::Lines, None)),
     ("application/json", (Framing::Lines, None)),
     (JELLY, (Framing::Binary, None)),
+    ("application/xml", (Framing::Xml, None)),
     (SERVER_SENT, (Framing::ServerSent, None)),
 ];
 /// The further ways in which one event or a description is given.
@@ -50,7 +52,7 @@ pub(super) async fn describe(caller: Caller, Path(name): Path<String>, headers: 
         let stream = caller.call(move |hub| hub.stream(&name)).await?;
         return Ok(([(VARY, "accept")], Json(documents::stream(&stream))).into_response());
     };
-    let (address, mut body) = (linked::address(&caller, &headers, &name)?, Vec::new());
+    let (address, mut body) = (linked::address(&caller, &headers, "streams", &name)?, Vec::new());
     let triples = caller.call(move |hub| linked::description(hub, &name, &address)).await?;
     write_quads(&mut body, format, &triples).map_err(Error::from)?;
     Ok(([(CONTENT_TYPE, media_type), (VARY, "accept")], body).into_response())
@@ -125,6 +127,7 @@ fn write_event(
     match format {
         Some(format) => write_events(output, format, [&**event]),
         None if framing == Framing::Binary => jelly.write_events(output, [&**event]),
+        None if framing == Framing::Xml => write!(output, "{}", Element::of_event(event)),
         None => {
             let mut document = documents::event(Some(*offset), event)?;
             document.route = route;
@@ -163,7 +166,7 @@ pub(super) async fn event(
     Path((name, iri)): Path<(String, String)>,
     headers: HeaderMap,
 ) -> Answer {
-    let (media_type, manner) = negotiate(&headers, &[&EVENT_FORMATS[..6], &GRAPH_OF_EVENT].concat())?;
+    let (media_type, manner) = negotiate(&headers, &[&EVENT_FORMATS[..7], &GRAPH_OF_EVENT].concat())?;
     let find = move |hub: &Hub| {
         iri.parse().map_or_else(|_| hub.event(&name, &iri), |offset| hub.event_at(&name, offset))
     };

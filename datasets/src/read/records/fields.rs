@@ -10,7 +10,7 @@ pub(super) const BUILT_IN: [&str; 3] = [ROW_NUMBER, "EVENT", "STREAM"];
 pub(super) const ROW_NUMBER: &str = "ROWNUM";
 
 /// What is left of a name however it is typed.
-pub(super) fn essence(name: &str) -> String {
+pub(crate) fn essence(name: &str) -> String {
     name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 

@@ -11,14 +11,17 @@ mod times;
 
 use std::sync::atomic::AtomicU64;
 
+pub(crate) use fields::essence;
 pub(super) use json::{json_fault, parse as parse_json};
+pub(crate) use numbers::plain;
 pub use options::{
     DateOrder, DecimalMark, FIELD_NAMESPACE, RecordOptions, Shaper, Shaping, Template, TimeUnit,
 };
 pub(super) use table::parse as parse_table;
+pub(crate) use times::{Calendar, canonical, looks_like_a_date};
 
 /// What the records of one input have in common.
-pub(super) struct Setting<'a> {
+pub(crate) struct Setting<'a> {
     pub options: &'a RecordOptions,
     pub scope: usize,
     pub base_iri: &'a str,

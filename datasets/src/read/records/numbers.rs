@@ -9,7 +9,7 @@ use super::options::DecimalMark::{self, Comma, Point};
 const MOST_DIGITS: usize = 38;
 
 /// A number as SPARQL writes it. One with a leading zero or a plus is a code, and not a number.
-pub(super) fn plain(text: &str) -> Option<Term> {
+pub(crate) fn plain(text: &str) -> Option<Term> {
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, rest) = unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());

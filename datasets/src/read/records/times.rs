@@ -11,7 +11,7 @@ const PLAIN_DATES: [&str; 5] = ["%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", 
 const CLOCKS_WITH_NOON: [&str; 2] = ["%I:%M:%S%.f %p", "%I:%M %p"];
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Calendar {
+pub(crate) struct Calendar {
     pub order: Option<DateOrder>,
     pub unit: Option<TimeUnit>,
 }
@@ -25,7 +25,7 @@ impl Calendar {
         }
     }
 
-    pub(super) fn time(self, text: &str) -> Result<Timestamp, String> {
+    pub(crate) fn time(self, text: &str) -> Result<Timestamp, String> {
         if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') && text.parse::<f64>().is_ok() {
             return self.count(text);
         }
@@ -66,13 +66,13 @@ impl Calendar {
 }
 
 /// The same text as the time's own `Display`, which is several times slower.
-pub(super) fn canonical(time: Timestamp) -> String {
+pub(crate) fn canonical(time: Timestamp) -> String {
     jiff::Timestamp::from_microsecond(time.micros())
         .map_or_else(|_| time.to_string(), |time| time.to_string())
 }
 
 /// Whether a text could be a date.
-pub(super) fn looks_like_a_date(text: &str) -> bool {
+pub(crate) fn looks_like_a_date(text: &str) -> bool {
     text.parse::<f64>().is_err()
         && (text.parse::<Timestamp>().is_ok()
             || [Dmy, Mdy].iter().any(|order| spelled(text, *order).is_some()))

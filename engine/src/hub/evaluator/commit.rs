@@ -161,7 +161,11 @@ pub(super) fn store(
 }
 
 /// Stores what an output stream is now known to be made from, and makes the stream if need be.
-pub(super) fn save_sources(shared: &Shared, db: &Connection, output: Option<&str>) -> Result<(), Error> {
+pub(in crate::hub) fn save_sources(
+    shared: &Shared,
+    db: &Connection,
+    output: Option<&str>,
+) -> Result<(), Error> {
     let Some(output) = output else { return Ok(()) };
     let mut stream = streams::find(db, output)?
         .unwrap_or_else(|| streams::Stream::new(output, shared.options.streams.clone()));

@@ -22,6 +22,7 @@ use foldhash::HashMap;
 use tripletide_model::Timestamp;
 
 pub(super) use self::commands::Command;
+pub(super) use self::commit::save_sources;
 use super::appender::{Request, repeat};
 use super::queries::Registered;
 use super::rights::Reads;

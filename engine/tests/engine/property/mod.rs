@@ -9,6 +9,7 @@ mod queries;
 mod selectors;
 mod sharing;
 mod windows;
+mod xml;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
