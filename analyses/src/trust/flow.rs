@@ -1,130 +1,131 @@
 //! The maximum flow of declared trust from node 0 to each other, up to 1.
 //!
-//! petgraph's algorithms visit the whole graph for each target. Here a path is sought from both ends, so that a search
-//! in vain sees only the smaller side of the cut, and the target's end heads straight for the source.
+//! petgraph's algorithms visit the whole graph for each target. Here a path is sought from both ends, a link at a
+//! time, so that a search in vain sees only the smaller side of the cut. Nodes are renumbered by their distance from
+//! the source, and so the target's end heads straight for it by trying its first links first.
+//!
+//! A node whose own flow is known to reach what the target can take serves as a source too, since no smaller cut parts
+//! it from the source. So the searches get shorter as more flows are known.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use petgraph::algo::dijkstra;
 use petgraph::csr::Csr;
-use petgraph::visit::EdgeFiltered;
+use petgraph::visit::{Bfs, Walker};
 
 use crate::ONE;
 
 const SOURCE: u32 = 0;
-/// After this many paths the searches are breadth-first, since that bounds their number.
+/// After this many paths both searches are breadth-first, since that bounds their number.
 const GUIDED_PATHS: usize = 64;
-const UNREACHED: u16 = u16::MAX;
 
-/// What is declared between a node and one of its neighbours.
-#[derive(Clone, Copy, Default)]
-struct Link {
-    outward: i32,
-    inward: i32,
-    /// The neighbour's distance from the source.
-    distance: u16,
+/// The levels that are declared from a node to a neighbour, and back.
+type Levels = [i32; 2];
+
+#[derive(Clone, Copy)]
+enum Target {
+    /// With its new number.
+    Unknown(u32),
+    Known(i32),
 }
 
 #[derive(Clone, Copy, Default)]
 struct Mark {
     /// The search that last reached the node: even from the source, and odd from the target.
     search: u64,
-    /// The node that it came from, and the most that the way there can take.
+    /// Its own flow, or 0 until that is known.
+    known: i32,
+    /// The last target whose flow has passed through it.
+    carries_for: u32,
+    /// The node that the search came from, which is itself at an end, and the most that the way there can take.
     previous: u32,
     room: i32,
 }
 
+/// A node that one end has reached, and the first of its links that is yet to be tried.
+struct Visit {
+    node: u32,
+    next_link: usize,
+}
+
 pub(super) struct Network {
+    targets: Vec<Target>,
     /// Each link is there in both directions.
-    links: Csr<(), Link>,
-    known: Vec<Option<i32>>,
+    links: Csr<(), Levels>,
     /// The most that can leave the source.
     supply: i32,
     marks: Vec<Mark>,
     search: u64,
     /// What the paths so far carry from one node to another, which is negative the other way.
     flows: HashMap<(u32, u32), i32>,
-    forward: VecDeque<u32>,
-    backward: BinaryHeap<Reverse<(u16, u32, u32)>>,
+    /// That of the source's end, and that of the target's.
+    queues: [VecDeque<Visit>; 2],
 }
 
-/// A link on which the two searches have met, and the most that its path can take.
-type Meeting = (u32, u32, i32);
+fn graph(mut links: Vec<(u32, u32, Levels)>) -> Csr<(), Levels> {
+    links.sort_unstable_by_key(|(from, to, _)| u64::from(*from) << 32 | u64::from(*to));
+    links.dedup_by(|(from, to, later), (first_from, first_to, first)| {
+        let is_same = (from, to) == (first_from, first_to);
+        if is_same {
+            *first = [first[0].max(later[0]), first[1].max(later[1])];
+        }
+        is_same
+    });
+    Csr::from_sorted_edges(&links).ok().filter(|_| !links.is_empty()).unwrap_or_else(|| Csr::with_nodes(1))
+}
+
+fn capped(links: &[Levels], direction: usize) -> i32 {
+    links.iter().fold(0, |sum, levels| (sum + levels[direction]).min(ONE as i32))
+}
 
 impl Network {
-    pub(super) fn new(nodes: usize, declared: Vec<(u32, u32, i32)>) -> Self {
-        let both_ways = |(from, to, level)| {
-            [
-                (from, to, Link { outward: level, ..Link::default() }),
-                (to, from, Link { inward: level, ..Link::default() }),
-            ]
-        };
-        let mut links: Vec<_> = declared.into_iter().flat_map(both_ways).collect();
-        links.sort_unstable_by_key(|(from, to, _)| u64::from(*from) << 32 | u64::from(*to));
-        links.dedup_by(|(from, to, later), (first_from, first_to, first)| {
-            let is_same = (from, to) == (first_from, first_to);
-            if is_same {
-                (first.outward, first.inward) =
-                    (first.outward.max(later.outward), first.inward.max(later.inward));
+    pub(super) fn new(nodes: usize, declared: &[(u32, u32, i32)]) -> Self {
+        let trusting = graph(declared.iter().map(|&(from, to, level)| (from, to, [level, 0])).collect());
+        let mut targets = vec![Target::Known(0); nodes];
+        for (node, number) in Bfs::new(&trusting, SOURCE).iter(&trusting).zip(0..) {
+            targets[node as usize] = Target::Unknown(number);
+        }
+        let renumbered = declared.iter().filter_map(|&(from, to, level)| {
+            match [from, to].map(|node| targets[node as usize]) {
+                [Target::Unknown(from), Target::Unknown(to)] => {
+                    Some([(from, to, [level, 0]), (to, from, [0, level])])
+                }
+                _ => None,
             }
-            is_same
         });
-        let graph = |links: &[_]| {
-            let mut graph = Csr::<(), Link>::from_sorted_edges(links).unwrap_or_default();
-            (graph.node_count()..nodes).for_each(|_| _ = graph.add_node(()));
-            graph
-        };
-        let (unlabelled, mut distances) = (graph(&links), vec![UNREACHED; nodes]);
-        let trusting = EdgeFiltered::from_fn(&unlabelled, |link| link.weight().outward > 0);
-        for (node, distance) in dijkstra(&trusting, SOURCE, None, |_| 1_u32) {
-            distances[node as usize] = distance.min(u32::from(UNREACHED - 1)) as u16;
-        }
-        links.retain(|(from, to, _)| distances[*from as usize].max(distances[*to as usize]) < UNREACHED);
-        links.iter_mut().for_each(|(_, to, link)| link.distance = distances[*to as usize]);
-        let links = graph(&links);
-        let (flows, forward, backward) = Default::default();
-        Self {
-            supply: capped(links.edges_slice(SOURCE).iter().map(|link| link.outward)),
-            known: vec![None; nodes],
-            marks: vec![Mark::default(); nodes],
-            search: 0,
-            links,
-            flows,
-            forward,
-            backward,
-        }
+        let (links, (search, flows, queues)) = (graph(renumbered.flatten().collect()), Default::default());
+        let (supply, marks) =
+            (capped(links.edges_slice(SOURCE), 0), vec![Mark::default(); links.node_count()]);
+        Self { targets, links, supply, marks, search, flows, queues }
     }
 
     /// In millionths.
     pub(super) fn flow_to(&mut self, target: u32) -> i32 {
-        match self.known.get(target as usize) {
+        match self.targets.get(target as usize) {
             None => 0,
-            Some(Some(flow)) => *flow,
-            Some(None) => {
-                let flow = self.augment_all(target);
-                *self.known[target as usize].insert(flow)
+            Some(Target::Known(flow)) => *flow,
+            Some(&Target::Unknown(number)) => {
+                let flow = self.augment_all(number);
+                (self.targets[target as usize], self.marks[number as usize].known) =
+                    (Target::Known(flow), flow);
+                flow
             }
         }
     }
 
     fn augment_all(&mut self, target: u32) -> i32 {
-        let most = self.supply.min(capped(self.links.edges_slice(target).iter().map(|link| link.inward)));
-        let (mut total, mut paths) = (0, 0);
+        let (most, mut total, mut paths) = (self.supply.min(capped(self.links.edges_slice(target), 1)), 0, 0);
         self.flows.clear();
         while total < most
-            && let Some((near, far, room)) = self.find_path(target, paths < GUIDED_PATHS)
+            && let Some(([near, far], room)) = self.find_path(target, most, paths < GUIDED_PATHS)
         {
             (total, paths) = (total + room, paths + 1);
-            if total >= most {
-                break;
-            }
-            self.carry(near, far, room);
-            for (mut node, end) in [(near, SOURCE), (far, target)] {
-                while node != end {
-                    let previous = self.marks[node as usize].previous;
-                    self.carry(previous, node, if end == SOURCE { room } else { -room });
+            self.carry(near, far, room, target);
+            for (mut node, amount) in [(near, room), (far, -room)] {
+                while let previous = self.marks[node as usize].previous
+                    && previous != node
+                {
+                    self.carry(previous, node, amount, target);
                     node = previous;
                 }
             }
@@ -132,58 +133,53 @@ impl Network {
         total.min(most)
     }
 
-    fn carry(&mut self, from: u32, to: u32, amount: i32) {
-        *self.flows.entry((from, to)).or_default() += amount;
-        *self.flows.entry((to, from)).or_default() -= amount;
-    }
-
-    fn find_path(&mut self, target: u32, is_guided: bool) -> Option<Meeting> {
-        let Self { links, marks, flows, forward, backward, search, .. } = self;
-        *search += 2;
-        let (from_source, from_target) = (*search, *search + 1);
-        marks[SOURCE as usize] = Mark { search: from_source, previous: SOURCE, room: i32::MAX };
-        marks[target as usize] = Mark { search: from_target, previous: target, room: i32::MAX };
-        forward.clear();
-        backward.clear();
-        forward.push_back(SOURCE);
-        backward.push(Reverse((0, 0, target)));
-        // Each end goes on while it has looked at fewer links than the other.
-        let (mut lead, mut order) = (0, 0);
-        loop {
-            let ((next, Reverse((_, _, last))), degree) =
-                ((*forward.front()?, *backward.peek()?), |node| links.out_degree(node) as isize);
-            let is_forward = lead + degree(next) <= degree(last);
-            let (node, own) = if is_forward { (next, from_source) } else { (last, from_target) };
-            if is_forward {
-                lead += degree(next);
-                forward.pop_front();
-            } else {
-                lead -= degree(last);
-                backward.pop();
-            }
-            let way = marks[node as usize].room;
-            for (&other, link) in links.neighbors_slice(node).iter().zip(links.edges_slice(node)) {
-                let flow = flows.get(&(node, other)).copied().unwrap_or(0);
-                let room = way.min(if is_forward { link.outward - flow } else { link.inward + flow });
-                let mark = &mut marks[other as usize];
-                if room <= 0 || mark.search == own {
-                    continue;
-                } else if mark.search >= from_source {
-                    let room = room.min(mark.room);
-                    return Some(if is_forward { (node, other, room) } else { (other, node, room) });
-                }
-                (*mark, order) = (Mark { search: own, previous: node, room }, order + 1);
-                match is_forward {
-                    true => forward.push_back(other),
-                    false => {
-                        backward.push(Reverse((if is_guided { link.distance } else { 0 }, order, other)))
-                    }
-                }
-            }
+    fn carry(&mut self, from: u32, to: u32, amount: i32, target: u32) {
+        for (from, to, amount) in [(from, to, amount), (to, from, -amount)] {
+            *self.flows.entry((from, to)).or_default() += amount;
+            self.marks[from as usize].carries_for = target;
         }
     }
-}
 
-fn capped(levels: impl Iterator<Item = i32>) -> i32 {
-    levels.fold(0, |sum, level| (sum + level).min(ONE as i32))
+    /// The link on which the two ends meet, and the most that its path can take.
+    fn find_path(&mut self, target: u32, most: i32, is_guided: bool) -> Option<([u32; 2], i32)> {
+        self.search += 2;
+        for (end, node) in [SOURCE, target].into_iter().enumerate() {
+            let mark = &mut self.marks[node as usize];
+            (mark.search, mark.previous, mark.room) = (self.search + end as u64, node, i32::MAX);
+            self.queues[end].clear();
+            self.queues[end].push_back(Visit { node, next_link: 0 });
+        }
+        for end in [0, 1].into_iter().cycle() {
+            let Visit { node, next_link } = self.queues[end].front_mut()?;
+            let (node, position) = (*node, std::mem::replace(next_link, *next_link + 1));
+            let Some(&other) = self.links.neighbors_slice(node).get(position) else {
+                self.queues[end].pop_front();
+                continue;
+            };
+            let Mark { carries_for, room, .. } = self.marks[node as usize];
+            let flow =
+                if carries_for == target { self.flows.get(&(node, other)).copied().unwrap_or(0) } else { 0 };
+            let room =
+                room.min(self.links.edges_slice(node)[position][end] - if end == 0 { flow } else { -flow });
+            if room <= 0 {
+                continue;
+            }
+            let mark = &mut self.marks[other as usize];
+            if end == 1 && mark.known >= most {
+                mark.previous = other;
+                return Some(([other, node], room));
+            } else if mark.search < self.search {
+                (mark.search, mark.previous, mark.room) = (self.search + end as u64, node, room);
+                let visit = Visit { node: other, next_link: 0 };
+                if is_guided && end == 1 {
+                    self.queues[end].push_front(visit)
+                } else {
+                    self.queues[end].push_back(visit)
+                }
+            } else if mark.search != self.search + end as u64 {
+                return Some((if end == 0 { [node, other] } else { [other, node] }, room.min(mark.room)));
+            }
+        }
+        None
+    }
 }

@@ -76,6 +76,8 @@ struct Filter {
     source: Term,
     score: Term,
     threshold: Option<i64>,
+    /// Whether anything reads the scores.
+    adds_scores: bool,
     /// Interactions that are later than any event so far.
     pending: BTreeMap<Timestamp, Vec<Report>>,
 }
@@ -88,6 +90,7 @@ impl Filter {
             source: Term::iri(settings.source()),
             score: own("trust"),
             threshold: settings.threshold.map(millionths),
+            adds_scores: true,
             pending: BTreeMap::new(),
         }
     }
@@ -115,7 +118,11 @@ impl Filter {
         if self.threshold.is_some_and(|threshold| trust <= threshold) {
             return false;
         }
+        if !self.adds_scores {
+            return true;
+        }
         let stated = triples.len();
+        triples.reserve_exact(1);
         for at in 0..stated {
             if triples[at][1] == self.source {
                 triples.push([triples[at][0].clone(), self.score.clone(), decimal(trust)]);

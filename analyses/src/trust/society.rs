@@ -1,8 +1,6 @@
 //! The social graph, and the strength of one node's relationship with each other.
 
-use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
-use indexmap::IndexSet;
 use tripletide::{Error, Row, Span, Term, Timestamp};
 
 use super::flow::Network;
@@ -32,7 +30,7 @@ struct Tie {
 }
 
 pub(super) struct Society {
-    nodes: IndexSet<Term, RandomState>,
+    nodes: HashMap<Term, u32>,
     weights: [f64; 4],
     half_life: Span,
     /// Each node's neighbours, in order.
@@ -48,12 +46,19 @@ pub(super) struct Society {
 impl Society {
     pub(super) fn new(truster: &Term, weights: [f64; 4], half_life: Span) -> Self {
         let (neighbours, met, history, ties) = Default::default();
-        let (nodes, network) = ([truster.clone()].into_iter().collect(), Network::new(1, Vec::new()));
+        let (nodes, network) = ([(truster.clone(), TRUSTER)].into_iter().collect(), Network::new(1, &[]));
         Self { nodes, weights, half_life, neighbours, met, history, ties, network }
     }
 
     fn node(&mut self, term: &Term) -> u32 {
-        self.nodes.get_index_of(term).unwrap_or_else(|| self.nodes.insert_full(term.clone()).0) as u32
+        let next = self.nodes.len() as u32;
+        self.nodes.get(term).copied().unwrap_or_else(|| *self.nodes.entry(term.clone()).or_insert(next))
+    }
+
+    /// Brings some nodes into the cache. Lookups that follow one another closely wait for memory together.
+    pub(super) fn warm<'a>(&self, terms: impl Iterator<Item = &'a Term>) {
+        let terms: Vec<_> = terms.collect();
+        std::hint::black_box(terms.iter().filter(|term| self.nodes.contains_key(term)).count());
     }
 
     /// Whether the truster has any relationship.
@@ -95,7 +100,7 @@ impl Society {
         for run in links.chunk_by(|one, other| one.0 == other.0) {
             self.neighbours[run[0].0 as usize] = run.iter().map(|(_, to)| *to).collect();
         }
-        self.network = Network::new(self.nodes.len(), declared);
+        self.network = Network::new(self.nodes.len(), &declared);
         Ok(())
     }
 
@@ -122,7 +127,7 @@ impl Society {
 
     /// In millionths.
     pub(super) fn trust(&mut self, source: &Term, now: Timestamp) -> i64 {
-        let source = match self.nodes.get_index_of(source).map(|node| node as u32) {
+        let source = match self.nodes.get(source).copied() {
             Some(TRUSTER) => return ONE,
             Some(source) => source,
             None => return 0,

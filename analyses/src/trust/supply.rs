@@ -27,6 +27,7 @@ pub(crate) fn supply(
 ) -> Result<Box<dyn Supplier>, Error> {
     let (mut filter, mut interest, title) =
         (Filter::new(&settings), (*wanted.interest).clone(), &setting.title);
+    filter.adds_scores = interest.wants(&filter.score.lexical(), None);
     interest.add(Some(&filter.source), None);
     let events = events.open(&ReadOptions { interest: Arc::new(interest), ..wanted.clone() })?;
     let ties = setting.clone().replay(vec![Query::parse(TIES)?], "", Vec::new())?.next()?;
@@ -55,8 +56,11 @@ impl Supplier for Filtered {
             self.reached = report.time;
             self.filter.expect(report);
         }
-        let mut triples = batch.events.iter().flat_map(|(event, _)| &event.triples);
-        self.doubts[1].take_if(|_| triples.any(|[_, property, _]| *property == self.filter.source));
+        let triples = batch.events.iter().flat_map(|(event, _)| &event.triples);
+        let mut sources =
+            triples.filter(|triple| triple[1] == self.filter.source).map(|triple| &triple[2]).peekable();
+        self.doubts[1].take_if(|_| sources.peek().is_some());
+        self.filter.society.warm(sources);
         batch.events.retain_mut(|(event, _)| self.filter.admit(event));
         // A dropped event still moves time on.
         Ok(Some(Batch { upcoming: batch.upcoming.or(latest), ..batch }))
