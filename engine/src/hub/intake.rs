@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use tripletide_datasets::{Format, Input, Message, RecordOptions, Rejected, UNSTAMPED, is_identified};
 use tripletide_model::vocabulary::own;
 use tripletide_model::{Event, Term, Timestamp};
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::appender::{FURTHEST_AHEAD, Pace, Publication, Request};
 use super::store::log::{self, MESSAGE_NAMESPACE};
@@ -141,14 +141,24 @@ impl Intake {
     ) -> Result<Vec<Run>, Error> {
         let (now, mut runs) = (self.hub.shared.options.clock.now(), Vec::<Run>::new());
         for (delivery, mut content) in deliveries.iter().zip(self.read(stream, deliveries)?) {
-            content.events.iter_mut().zip(0..).for_each(|(event, number)| identify(event, delivery, number));
-            for event in content.events.extract_if(.., |event| event.time > now + FURTHEST_AHEAD) {
-                let cause =
-                    format!("its time, {}, is more than an hour ahead of the server's clock", event.time);
+            let names = Names::of(delivery);
+            content
+                .events
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(event, number)| identify(event, delivery, names.at(number)));
+            let ahead = content
+                .events
+                .extract_if(.., |event| event.time > now + FURTHEST_AHEAD)
+                .map(|event| event.time);
+            if let Some(time) = ahead.min() {
+                let cause = format!("its time, {time}, is more than an hour ahead of the server's clock");
                 content.faults.push((cause, quote(&delivery.payload)));
             }
-            let faults = content.faults.into_iter().enumerate();
-            letters.extend(faults.map(|(number, fault)| self.dead_letter(delivery, number, fault)));
+            let faults = content.faults.into_iter().zip(1..);
+            letters.extend(
+                faults.map(|(fault, number)| self.dead_letter(delivery, names.at(u64::MAX - number), fault)),
+            );
             for event in &content.events {
                 let reached = self.reached.entry(delivery.partition).or_insert(START);
                 *reached = (*reached).max(if event.time == UNSTAMPED { now } else { event.time.min(now) });
@@ -247,8 +257,8 @@ impl Intake {
         Ok(deliveries.par_iter().map(alone).collect())
     }
 
-    fn dead_letter(&self, delivery: &Delivery, number: usize, (cause, text): (String, String)) -> Event {
-        let name = message_name(delivery, usize::MAX - number).unwrap_or_else(|| self.hub.mint_name());
+    fn dead_letter(&self, delivery: &Delivery, name: Option<Term>, (cause, text): (String, String)) -> Event {
+        let name = name.unwrap_or_else(|| self.hub.mint_name());
         let facts =
             [("source", &*self.name), ("stream", &delivery.stream), ("cause", &cause), ("payload", &text)];
         let triple = |(property, value)| [name.clone(), own(property), Term::string(value)];
@@ -278,15 +288,32 @@ fn quote(payload: &[u8]) -> String {
 fn is_one_record(Delivery { payload, format, .. }: &Delivery) -> bool {
     let opens_object =
         payload.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""));
+    let has_lines = || {
+        payload
+            .trim_ascii_end()
+            .split(|byte| *byte == b'\n')
+            .nth(1)
+            .is_some_and(|line| line.starts_with(b"{"))
+    };
     opens_object
+        && !has_lines()
         && matches!(format, None | Some(Format::Json | Format::JsonLines))
         && !Format::has_json_ld_keywords(payload)
 }
 
-/// The same for each delivery of a message, and for no other.
-fn message_name(delivery: &Delivery, number: usize) -> Option<Term> {
-    let seed = xxh3_64_with_seed(&delivery.payload, number as u64);
-    Some(named_by(xxh3_128_with_seed(delivery.identity.as_ref()?.as_bytes(), seed)))
+/// Names for the parts of a message, which are the same for each delivery of it, and for no other.
+struct Names<'a>(Option<(&'a str, u64)>);
+
+impl<'a> Names<'a> {
+    fn of(Delivery { identity, payload, .. }: &'a Delivery) -> Self {
+        Self(identity.as_deref().map(|identity| (identity, xxh3_64(payload))))
+    }
+
+    fn at(&self, number: u64) -> Option<Term> {
+        self.0.map(|(identity, seed)| {
+            named_by(xxh3_128_with_seed(identity.as_bytes(), seed.wrapping_add(number)))
+        })
+    }
 }
 
 fn named_by(digest: u128) -> Term {
@@ -298,14 +325,14 @@ fn named_by(digest: u128) -> Term {
 }
 
 /// Gives an event what it lacks of a name and a time, so that the log knows it if it comes again.
-fn identify(event: &mut Event, delivery: &Delivery, number: usize) {
+fn identify(event: &mut Event, delivery: &Delivery, of_message: Option<Term>) {
     if !is_identified(event) {
         event.time = delivery.sent.filter(|_| event.time == UNSTAMPED).unwrap_or(event.time);
         let name = match delivery.repeats_events {
             _ if event.name.is_iri() => None,
             true if event.time == UNSTAMPED => None,
             true => Some(named_by(log::digest(event, event.time.micros() as u64, &mut Vec::new()))),
-            false => message_name(delivery, number),
+            false => of_message,
         };
         if let Some(name) = name {
             let old = std::mem::replace(&mut event.name, name);
