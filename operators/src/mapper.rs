@@ -16,7 +16,7 @@ type Frame<'a> = smallvec::SmallVec<[&'a Term; 16]>;
 
 const LONGEST_VALUE: usize = 16 << 20;
 const MOST_TRIPLES: usize = 10_000_000;
-/// The text of all the values that one row has bound.
+/// The text of all the values that one record has bound.
 const MOST_TEXT: usize = 256 << 20;
 /// After this many records, constants get new text: two cores that count references to one slow each other.
 const RENEWAL: u32 = 256;
@@ -77,7 +77,10 @@ impl Mapper {
         }
         self.records = self.records.wrapping_add(1);
         self.branches.set(0);
-        self.text.set(0);
+        // The rows of one record add to the same list.
+        if triples.is_empty() {
+            self.text.set(0);
+        }
         let mut frame = Frame::from_elem(&UNBOUND, self.width);
         frame[SEED.0] = seed;
         self.fields.iter().zip(values).for_each(|(variable, value)| frame[variable.0] = value);

@@ -137,16 +137,16 @@ impl Chunks {
                 Err(error) => break (0, Next::Fault(Fault::at(self.next_line, error))),
             };
             filled += read;
-            if let Some(end) = memchr::memrchr2(b'\n', b'\r', &buffer[filled - read..filled]) {
-                let length = filled - read + end + 1;
-                self.rest.extend_from_slice(&buffer[length..filled]);
-                break (length, Next::More);
-            }
-            if filled > LONGEST_LINE {
+            if filled > LONGEST_LINE && memchr::memchr2(b'\n', b'\r', &buffer[..=LONGEST_LINE]).is_none() {
                 break (
                     0,
                     Next::Fault(Fault::at(self.next_line, "the line is longer than the limit of 16 MiB")),
                 );
+            }
+            if let Some(end) = memchr::memrchr2(b'\n', b'\r', &buffer[filled - read..filled]) {
+                let length = filled - read + end + 1;
+                self.rest.extend_from_slice(&buffer[length..filled]);
+                break (length, Next::More);
             }
         };
         self.next_line += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;

@@ -169,7 +169,7 @@ impl Parser {
     fn token(&mut self) -> Result<Token, Fault> {
         loop {
             self.buffer.clear();
-            return Ok(match self.reader.read_event_into(&mut self.buffer).map_err(invalid)? {
+            return Ok(match self.reader.read_event_into(&mut self.buffer).map_err(unreadable)? {
                 Event::Start(tag) | Event::Empty(tag) => Token::Start(self.scope.enter(&tag)?),
                 Event::End(_) => {
                     self.scope.bindings.truncate(self.scope.open.pop().unwrap_or(0));
@@ -253,6 +253,10 @@ impl Scope {
 
 fn invalid(cause: impl std::fmt::Display) -> Fault {
     Fault::new(format!("invalid XML: {cause}"))
+}
+
+fn unreadable(error: quick_xml::Error) -> Fault {
+    if let quick_xml::Error::Io(cause) = error { Fault::new(cause) } else { invalid(error) }
 }
 
 fn check_limit(count: usize, limit: usize, what: &str) -> Result<(), Fault> {
