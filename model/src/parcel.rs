@@ -3,12 +3,14 @@
 //! It is postcard in a zstd frame with a checksum, and does not depend on how terms are held in memory.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use zstd::bulk::Compressor;
 
 use crate::{Event, Row, Term, Timestamp};
 
@@ -92,9 +94,12 @@ pub fn pack<'a>(
         .collect();
     let plain = postcard::to_stdvec(&Layout { header, datatypes, terms, events, row_widths, mentions })
         .map_err(io::Error::other)?;
-    let mut compressor = zstd::bulk::Compressor::new(1)?;
-    compressor.include_checksum(true)?;
-    compressor.compress(&plain)
+    thread_local!(static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default());
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(1)?;
+        compressor.include_checksum(true)?;
+        compressor.compress(&plain)
+    })
 }
 
 /// Decodes a parcel.

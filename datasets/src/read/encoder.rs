@@ -14,12 +14,15 @@ use oxrdf::{BlankNodeRef, TermRef};
 use tripletide_model::Term;
 
 const CACHE_SLOTS: usize = 1 << 12;
+/// The cache has only this many until as many IRIs have missed it, since most messages are small.
+const FIRST_SLOTS: usize = 1 << 6;
 /// How many nameless nodes may come between two mentions of one, across top-level statements.
 const GENERATION: usize = 50_000;
 
 /// The state of one parser thread.
 pub(crate) struct Encoder {
     cache: Vec<Slot>,
+    misses: usize,
     /// The slots that have a term.
     kept: Vec<usize>,
     hasher: RandomState,
@@ -51,7 +54,8 @@ impl Encoder {
     /// For a parser that checks nothing and invents no labels.
     pub(super) fn checking(scope: usize) -> Self {
         Self {
-            cache: vec![Slot::default(); CACHE_SLOTS],
+            cache: vec![Slot::default(); FIRST_SLOTS],
+            misses: 0,
             kept: Vec::new(),
             hasher: RandomState::default(),
             trusted: false,
@@ -132,15 +136,19 @@ impl Encoder {
     #[inline]
     fn slot(&mut self, iri: &str) -> usize {
         let hash = self.hasher.hash_one(iri);
-        let slot = &mut self.cache[hash as usize % CACHE_SLOTS];
-        if slot.hash != hash {
+        let position = hash as usize & (self.cache.len() - 1);
+        if self.cache[position].hash != hash {
+            self.misses += 1;
+            if self.misses == FIRST_SLOTS {
+                self.cache.resize(CACHE_SLOTS, Slot::default());
+            }
             if self.trusted || oxiri::Iri::parse(iri).is_ok() {
-                slot.hash = hash;
+                self.cache[position].hash = hash;
             } else {
                 self.found_invalid = true;
             }
         }
-        hash as usize % CACHE_SLOTS
+        position
     }
 
     fn blank(&mut self, node: BlankNodeRef<'_>) -> Term {

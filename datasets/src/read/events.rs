@@ -2,7 +2,7 @@
 
 use std::io;
 use std::num::NonZero;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use tripletide_model::{Event, Interest, Timestamp};
 
@@ -40,7 +40,10 @@ impl Default for ReadOptions {
 
 /// Beyond this many parsers, evaluation cannot keep up.
 pub(super) fn default_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get).min(8)
+    // Asking reads several files, which takes longer than parsing a small message.
+    static THREADS: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get).min(8));
+    *THREADS
 }
 
 /// Some of a stream's events.
