@@ -3,6 +3,7 @@
 mod closures;
 mod clusters;
 mod durability;
+mod fuzz;
 mod generator;
 mod histories;
 mod queries;
