@@ -40,6 +40,9 @@ pub(crate) fn follow(post: &Post, settings: &Settings) -> Result<(), Error> {
         interactions: interactions.transpose()?,
         read: (0, 0),
     };
+    // A query or a container passes its watermark on only to a stream that some query reads.
+    let nothing = Definition::new("ASK { ?event <urn:tripletide:nothing> ?value }");
+    let _reader = post.subscribe(Definition { stream: Some(settings.stream.clone()), ..nothing })?;
     follower.learn()?;
     post.repeat(&settings.stream, |source| follower.step(&source))
 }

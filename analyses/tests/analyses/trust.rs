@@ -169,3 +169,23 @@ fn on_a_hub_it_follows_the_graph_resumes_and_guards_its_stream() {
         [true, false, false]
     );
 }
+
+#[test]
+fn idleness_closes_windows_through_a_query_and_two_filters() {
+    let case = Case::new(
+        &format!("{FILTER}[trust.again]\nstream = 'trusted'\ntruster = 'urn:x:1'"),
+        &tie(0, 1, 1.0),
+    );
+    let (_live, hub) = case.start();
+    let copy = Definition::new(
+        "CONSTRUCT { ?s ?p ?o } FROM NAMED WINDOW <w> ON <raw> [NOW] { WINDOW <w> { ?s ?p ?o } }",
+    );
+    hub.register("news", copy, None).unwrap();
+    let mut reports = register(
+        &hub,
+        None,
+        "SELECT ?trust FROM STREAM <again> [RANGE 200ms STEP 200ms] { [] tt:trust ?trust }",
+    );
+    hub.publish("raw", trig(":a prov:wasAttributedTo :1 ."), None).unwrap();
+    assert!(take(&mut reports, 1)[0].ends_with(": 1"));
+}

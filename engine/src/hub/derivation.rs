@@ -27,17 +27,16 @@ impl Hub {
             read(&self.shared.queries).values().any(|query| query.charter.output.as_deref() == Some(stream));
         let is_published =
             self.stream(stream).is_ok_and(|found| !found.is_derived && found.watermark.is_some());
-        if is_output
-            || is_published
-            || subtree_prefix(stream).is_some()
-            || !lock(&self.shared.claimed).insert(stream.into())
-        {
+        let mut claimed = lock(&self.shared.claimed);
+        if is_output || is_published || subtree_prefix(stream).is_some() || claimed.contains_key(stream) {
             return Err(Error::Conflict(format!(
                 "stream <{stream}> has another writer; choose another name"
             )));
         }
-        let sources =
-            Reads { streams: sources.iter().map(|source| (*source).into()).collect(), ..Reads::default() };
+        let sources: Vec<String> = sources.iter().map(|source| (*source).into()).collect();
+        claimed.insert(stream.into(), sources.clone());
+        drop(claimed);
+        let sources = Reads { streams: sources.into_iter().collect(), ..Reads::default() };
         let derivation = Derivation { hub: self.clone(), stream: stream.into(), sources };
         derivation.restore().map(|()| derivation)
     }

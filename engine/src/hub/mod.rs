@@ -124,8 +124,8 @@ struct Shared {
     users: RwLock<Option<BTreeMap<String, Rights>>>,
     /// The sources of each stream that is a query's output.
     derived: RwLock<HashMap<String, Reads>>,
-    /// Those that a [`Derivation`] writes.
-    claimed: Mutex<HashSet<String>>,
+    /// Those that a [`Derivation`] writes, each with the streams that that reads.
+    claimed: Mutex<HashMap<String, Vec<String>>>,
     queries: RwLock<BTreeMap<String, Arc<Registered>>>,
     shelf: Mutex<Shelf>,
     /// One-shot queries read the closures under this, and a change to them waits its turn.

@@ -287,7 +287,7 @@ impl Hub {
         let makes_events =
             query.heading().form == Form::Graph && !query.windows().is_empty() && !is_ephemeral;
         let is_published = makes_events && self.check_stream(Right::Publish, query.name()).is_ok();
-        if is_published && lock(&self.shared.claimed).contains(query.name()) {
+        if is_published && lock(&self.shared.claimed).contains_key(query.name()) {
             return Err(Error::Conflict(format!(
                 "stream <{}> is an analysis's; give the query another name",
                 query.name()

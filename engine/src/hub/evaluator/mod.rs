@@ -295,7 +295,25 @@ impl<'a> Evaluator<'a> {
                 *least = awaited.min(*least);
             }
         }
+        self.await_sources(&mut all);
         *lock(&self.shared.awaited) = all;
         let _ = self.shared.appends.send(Request::Awaited);
+    }
+
+    /// To wait for a derivation's stream is to wait for those that it is made from.
+    fn await_sources(&self, all: &mut HashMap<String, Timestamp>) {
+        let claimed = lock(&self.shared.claimed).clone();
+        let mut pending: Vec<_> =
+            claimed.keys().filter_map(|stream| Some((stream, *all.get(stream)?))).collect();
+        while let Some((stream, awaited)) = pending.pop() {
+            let runner = self.producers.get(stream).and_then(|query| self.runner_of(*query));
+            let inputs = runner.into_iter().flat_map(|runner| &runner.inputs.0).map(|input| &input.stream);
+            for source in claimed.get(stream).into_iter().flatten().chain(inputs) {
+                if all.get(source).is_none_or(|least| awaited < *least) {
+                    all.insert(source.clone(), awaited);
+                    pending.push((source, awaited));
+                }
+            }
+        }
     }
 }
