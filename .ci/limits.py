@@ -158,6 +158,7 @@ def requests() -> Iterator[tuple[str, str, str | bytes]]:
     events, ahead = "POST /streams/s/events", datetime.now(UTC) + timedelta(minutes=61)
     yield "268435456", events, gzip.compress(b"\n" * (256 * MIB + 1), 1)
     yield "expands", events, f"PREFIX : <urn:{'x' * 65536}> :s :p {':o, ' * 400} :o ."
+    yield "expands", events, f"<a xmlns='urn:{'x' * 2000}'>{'<b>1</b>' * 40_000}</a>"
     yield "an hour", events, f'<urn:e> {STAMP} "{ahead.isoformat()}" ; <urn:p> 1 .'
     yield "an hour", "POST /streams/s/watermark", json.dumps({"time": ahead.isoformat()})
     yield "2048", f"POST /streams/{'s' * 2049}/events", "<urn:s> <urn:p> 1 ."

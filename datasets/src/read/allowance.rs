@@ -1,8 +1,10 @@
 //! Bounds what a small input can grow to, by compression, prefixes or XML entities.
 
 use std::io::{self, Cursor, Read};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use oxrdf::{QuadRef, TermRef};
+use tripletide_model::Triple;
 
 use super::input::Bytes;
 use super::statements::terms;
@@ -53,6 +55,21 @@ pub(crate) fn check_expansion(size: u64, expanded: u64) -> io::Result<()> {
         return Err(io::Error::other(format!("the text expands to more than the limit of {limit} bytes")));
     }
     Ok(())
+}
+
+/// The size of a limited input, and how many bytes of terms its threads have made of records or of XML.
+#[derive(Clone, Copy)]
+pub(crate) struct Expansion<'a> {
+    pub size: u64,
+    pub made: &'a AtomicU64,
+}
+
+impl Expansion<'_> {
+    pub(crate) fn add(self, triples: &[Triple]) -> io::Result<()> {
+        let bytes = triples.iter().flatten().map(|term| term.lexical().len() as u64).sum();
+        // The constants of a mapping or a layout are long beside a row of CSV or an element.
+        check_expansion(4 * self.size, bytes + self.made.fetch_add(bytes, Ordering::Relaxed))
+    }
 }
 
 /// What a text's terms have added up to so far.

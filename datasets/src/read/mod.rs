@@ -19,7 +19,7 @@ mod sort;
 mod statements;
 mod syntax;
 
-pub(crate) use allowance::check_expansion;
+pub(crate) use allowance::{Expansion, check_expansion};
 pub use assembly::REORDER_BUFFER;
 pub use division::{help_to_parse, read_frame, write_frame};
 pub use events::{Batch, EventReader, ReadOptions};

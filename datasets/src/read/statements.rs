@@ -7,6 +7,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use oxrdf::{GraphNameRef, QuadRef, TermRef};
 use tripletide_model::{Term, Triple};
 
+use super::allowance::Expansion;
 use super::division::Division;
 use super::encoder::Encoder;
 use super::format::Format;
@@ -151,8 +152,7 @@ fn parse<C: Collector>(mut input: Input, scope: usize, job: Job<C>) {
     let (base_iri, is_limited, is_pipe) = (input.base_iri(), input.limit.is_some(), input.size.is_none());
     let (division, options) = (Division::Leading(mem::take(&mut input.helpers)), input.records.clone());
     let made = AtomicU64::new(0);
-    let expansion =
-        input.limit.filter(|_| options.mapping.is_some()).map(|limit| (input.size.unwrap_or(limit), &made));
+    let expansion = input.limit.map(|limit| Expansion { size: input.size.unwrap_or(limit), made: &made });
     let setting = Setting { options: &options, scope, base_iri: &base_iri, expansion };
     let (format, bytes) = match input.open() {
         Ok(opened) => opened,

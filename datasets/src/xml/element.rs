@@ -180,11 +180,13 @@ pub(super) fn resolve<'a>(scope: &'a [Binding], prefix: &str) -> Option<&'a Arc<
 /// Spells a name, and adds to the scope a binding that it lacks. An element's has `own`, where that element's bindings start.
 fn qualify(Name { namespace, local }: &Name, scope: &mut Vec<Binding>, own: Option<usize>) -> String {
     let default = own.and(resolve(scope, "")).map_or("", |default| default);
-    let fits = |prefix: &&Arc<str>| !prefix.is_empty() && resolve(scope, prefix) == Some(namespace);
-    let prefix = match scope.iter().rev().map(|(prefix, _)| prefix).find(fits) {
+    let fits = |(prefix, bound): &&Binding| {
+        bound == namespace && !prefix.is_empty() && resolve(scope, prefix) == Some(bound)
+    };
+    let prefix = match scope.iter().rfind(fits) {
         _ if **namespace == *default => return local.to_string(),
         _ if **namespace == *XML => return format!("xml:{local}"),
-        Some(prefix) => return format!("{prefix}:{local}"),
+        Some((prefix, _)) => return format!("{prefix}:{local}"),
         None if own.is_some_and(|own| resolve(&scope[own..], "").is_none()) => String::new(),
         None => (1..)
             .map(|number| format!("ns{number}"))

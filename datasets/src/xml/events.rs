@@ -11,7 +11,7 @@ use super::notification::Labels;
 use super::parse::{Parser, Token};
 use crate::error::Fault;
 use crate::read::{
-    Bytes, Calendar, Collector, Cutter, Framing, Job, Piece, PieceReader, Setting, Whole, essence,
+    Bytes, Calendar, Collector, Cutter, Expansion, Framing, Job, Piece, PieceReader, Setting, Whole, essence,
     looks_like_a_date,
 };
 
@@ -20,7 +20,11 @@ const EVENTS_TO_A_STRETCH: usize = 128;
 
 type Found = (Element, Labels);
 
-pub(crate) fn parse<C: Collector>(job: Job<C>, bytes: Bytes, &Setting { options, scope, .. }: &Setting<'_>) {
+pub(crate) fn parse<C: Collector>(
+    job: Job<C>,
+    bytes: Bytes,
+    &Setting { options, scope, expansion, .. }: &Setting<'_>,
+) {
     if options.mapping.is_some() {
         return job
             .fail(Fault::new("a mapping is for CSV and JSON; shape XML with a CONSTRUCT query or a rule"));
@@ -32,6 +36,7 @@ pub(crate) fn parse<C: Collector>(job: Job<C>, bytes: Bytes, &Setting { options,
         fields,
         calendar,
         scope,
+        expansion,
         describer: Describer::default(),
         whole: Whole { framing: Framing::Record, ..Whole::default() },
     });
@@ -174,6 +179,7 @@ struct Reader<'a> {
     fields: &'a TimeFields,
     calendar: Calendar,
     scope: usize,
+    expansion: Option<Expansion<'a>>,
     describer: Describer,
     whole: Whole,
 }
@@ -227,6 +233,7 @@ impl PieceReader<Vec<Found>> for Reader<'_> {
         whole.graphs = vec![(Term::UNBOUND, self.describer.triples.len())];
         whole.triples.clear();
         whole.triples.append(&mut self.describer.triples);
+        self.expansion.iter().try_for_each(|expansion| expansion.add(&whole.triples))?;
         collector.add_whole(whole)
     }
 }

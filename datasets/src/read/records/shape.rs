@@ -1,7 +1,6 @@
 //! Makes the event of one record: through a mapping, or with a property for each field.
 
 use std::fmt::Write;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use oxrdf::vocab::xsd;
 use serde_json::Value;
@@ -12,7 +11,7 @@ use super::fields::{BUILT_IN, Fields, ROW_NUMBER, variables};
 use super::options::{RecordOptions, Shaper, Shaping};
 use super::times::{Calendar, canonical, looks_like_a_date};
 use crate::error::Fault;
-use crate::read::check_expansion;
+use crate::read::allowance::Expansion;
 use crate::read::messages::MessageReader;
 use crate::read::pieces::{Framing, Piece, Whole};
 use crate::read::statements::Collector;
@@ -32,7 +31,7 @@ pub(super) enum Item {
 pub(super) struct Records<'a> {
     options: &'a RecordOptions,
     scope: usize,
-    expansion: Option<(u64, &'a AtomicU64)>,
+    expansion: Option<Expansion<'a>>,
     pub fields: Fields<'a>,
     pub calendar: Calendar,
     /// The time of the record so far, and the rank of the field that gave it.
@@ -64,7 +63,7 @@ impl<'a> Records<'a> {
         Self {
             options,
             scope,
-            expansion,
+            expansion: expansion.filter(|_| options.mapping.is_some()),
             fields: Fields::new(options),
             calendar: Calendar { order: options.date_order, unit: options.time_unit },
             time: None,
@@ -155,11 +154,7 @@ impl<'a> Records<'a> {
         } else {
             self.describe(&name, items);
         }
-        if let Some((size, made)) = self.expansion {
-            let bytes = self.triples.iter().flatten().map(|term| term.lexical().len() as u64).sum();
-            // A mapping's constants are long beside a row of CSV.
-            check_expansion(4 * size, bytes + made.fetch_add(bytes, Ordering::Relaxed))?;
-        }
+        self.expansion.iter().try_for_each(|expansion| expansion.add(&self.triples))?;
         (self.whole.name, self.whole.line) = (name, piece.line);
         self.whole.clear();
         self.whole.graphs.push((Term::UNBOUND, self.triples.len()));
