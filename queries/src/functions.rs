@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 /// The namespace into which keywords that SPARQL lacks are rewritten.
-pub const EXTENSION: &str = "urn:tripletide:";
+pub(crate) const EXTENSION: &str = tripletide_model::vocabulary::OWN;
 
 /// C-SPARQL's `timestamp(s, p, o)`.
 pub(crate) const TRIPLE_TIMESTAMP: &str = "http://larkc.eu/csparql/sparql/jena/ext#timestamp";

@@ -16,7 +16,6 @@ mod update;
 mod window;
 
 pub use error::QueryError;
-pub use functions::EXTENSION;
 pub use lower::Catalog;
 pub use query::{Emit, Query, QueryParser};
 pub use shape::Shape;

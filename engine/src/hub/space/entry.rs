@@ -6,7 +6,6 @@ use foldhash::{HashMap, HashSet};
 use tripletide_datasets::{Format, Input, Message, RdfFormat, read_quads};
 use tripletide_model::vocabulary::expand;
 use tripletide_model::{Event, Term, Timestamp, Triple};
-use tripletide_queries::EXTENSION;
 use tripletide_queries::plan::root_marker;
 
 use crate::Error;
@@ -63,11 +62,6 @@ pub struct Entry {
     pub readers: Option<Vec<String>>,
     /// See [`NewEntry::takers`].
     pub takers: Option<Vec<String>>,
-}
-
-/// A term of Tripletide's own vocabulary.
-pub(super) fn own(name: &str) -> Term {
-    Term::iri(&format!("{EXTENSION}{name}"))
 }
 
 /// Reads Turtle, which messages call `name`.

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use tripletide_model::Timestamp;
+use tripletide_model::vocabulary::own;
 
 use super::transactions::Deed;
 use super::{Arbiter, Request, Subscription, no_container};
 use crate::Error;
 use crate::hub::rights::Right;
 use crate::hub::space::container::{Container, Cue, Held, Order, Step};
-use crate::hub::space::entry::own;
 use crate::hub::space::rankings::RankingId;
 use crate::hub::space::selector::Kind;
 use crate::hub::space::{Action, Count, Entry, Isolation, Outcome, Selector, TransactionId};

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tripletide_model::vocabulary::expand;
+use tripletide_model::vocabulary::{expand, own};
 use tripletide_model::{Event, Term, Timestamp};
 
 use super::Arbiter;
@@ -12,7 +12,6 @@ use super::transactions::{Deed, Done};
 use crate::Error;
 use crate::hub::rights::Right;
 use crate::hub::space::container::Container;
-use crate::hub::space::entry::own;
 use crate::hub::space::{Entry, NewEntry};
 use crate::hub::store::{Survives, log, streams};
 use crate::hub::{Shared, appender, read};
