@@ -105,7 +105,7 @@ def packets_and_xml(tripletide: str, folder: Path, broker: Broker) -> None:
     def tables(role: str, stream: str) -> str:
         table = '[{role}.{name}]\n{broker}\ntopic = "{name}"\nformat = "{name}"\nstream = "{stream}"\n'
         return "".join(
-            table.format(role=role, name=name, broker=broker.settings, stream=stream or name)
+            table.format(role=role, name=name, broker=broker.settings, stream=stream or f"{name}.in")
             for name in formats
         )
 
@@ -114,9 +114,9 @@ def packets_and_xml(tripletide: str, folder: Path, broker: Broker) -> None:
         running(Server(tripletide, folder, "unpacker", tables("sources", ""))) as receiver,
     ):
         sender.request("POST", "/streams/out/events", "<reading><room>café</room></reading>")
-        wait_until(lambda: all(receiver.events(name) == 1 for name in formats), "each has come")
+        wait_until(lambda: all(receiver.events(f"{name}.in") == 1 for name in formats), "each has come")
         assert all(
-            'field:room> "café"' in receiver.request("GET", f"/streams/{name}/events") for name in formats
+            'field:room> "café"' in receiver.request("GET", f"/streams/{name}.in/events") for name in formats
         )
 
 
