@@ -1,6 +1,6 @@
-"""Goes just past each stated limit, under a cap on memory and time: limits.py TRIPLETIDE
+"""Goes just past the limits on size and nesting, under a cap on memory and time: limits.py TRIPLETIDE
 
-Each must be refused by name. Those that are only counts of what is under way are tested in cli/tests.
+Each must be refused by name.
 """
 
 import gzip
