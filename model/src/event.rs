@@ -31,6 +31,13 @@ pub struct Event {
 }
 
 impl Event {
+    /// Brings its terms into the cache; see [`Term::warm`].
+    #[doc(hidden)]
+    #[inline]
+    pub fn warm(&self) {
+        self.triples.as_flattened().iter().for_each(Term::warm);
+    }
+
     /// An event made of `oxrdf`'s triples.
     pub fn new<'a>(
         name: impl Into<Term>,

@@ -29,7 +29,8 @@ pub struct Relation {
     by_object: OnceLock<Index>,
 }
 
-type Neighbours = SmallMap<Term, Expiration>;
+/// The terms at the other end of some triples, each with its triple's expiration.
+pub type Neighbours = SmallMap<Term, Expiration>;
 
 /// The entries lie close together, and growing moves only their positions.
 #[derive(Clone, Debug, Default)]
@@ -86,7 +87,19 @@ impl Relation {
 
     /// The number of triples with this subject.
     pub fn with_subject(&self, subject: &Term) -> usize {
-        self.by_subject.0.get(subject).map_or(0, SmallMap::len)
+        self.objects_of(subject).map_or(0, SmallMap::len)
+    }
+
+    /// The objects of the triples with this subject.
+    #[inline]
+    pub fn objects_of(&self, subject: &Term) -> Option<&Neighbours> {
+        self.by_subject.0.get(subject)
+    }
+
+    /// The subject and the object of every triple.
+    pub fn pairs(&self) -> impl Iterator<Item = [&Term; 2]> {
+        let subjects = self.by_subject.0.iter();
+        subjects.flat_map(|(subject, objects)| objects.iter().map(move |(object, _)| [subject, object]))
     }
 
     /// The number of triples with this object.
@@ -268,10 +281,7 @@ impl Graph {
     /// Every triple, those of the reasoner's own relations included, in no particular order.
     pub fn triples(&self) -> impl Iterator<Item = [&Term; 3]> {
         self.relations().flat_map(|(predicate, relation)| {
-            let subjects = relation.by_subject.0.iter();
-            subjects.flat_map(move |(subject, objects)| {
-                objects.iter().map(move |(object, _)| [subject, predicate, object])
-            })
+            relation.pairs().map(move |[subject, object]| [subject, predicate, object])
         })
     }
 

@@ -4,6 +4,7 @@ mod agenda;
 mod event;
 mod graph;
 mod interest;
+mod iri;
 mod numeric;
 mod order;
 pub mod parcel;
@@ -16,8 +17,9 @@ pub mod vocabulary;
 
 pub use agenda::Agenda;
 pub use event::{Event, Triple, is_legal, triple};
-pub use graph::{Graph, Relation};
+pub use graph::{Graph, Neighbours, Relation};
 pub use interest::Interest;
+pub use iri::check_iri;
 pub use numeric::Numeric;
 pub use order::{Ranked, compare_rows};
 pub use report::{Form, Heading, Report, Row, WindowBounds};

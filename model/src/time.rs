@@ -13,6 +13,7 @@ use oxrdf::vocab::xsd;
 use oxsdatatypes::{Date, DateTime, DayTimeDuration, Decimal, TimezoneOffset};
 use serde::{Deserialize, Serialize};
 
+use crate::term::Kind;
 use crate::{Numeric, Term};
 
 /// An instant, in microseconds since 1970.
@@ -66,9 +67,12 @@ impl Timestamp {
 
     /// The instant that a literal names: a date with or without a time, or milliseconds since 1970.
     pub fn of(term: &Term) -> Result<Self, TimeError> {
+        if let Some((Kind::DateTime, text)) = term.parts() {
+            return text.parse();
+        }
         match (term.xsd_type(), term.as_numeric()) {
             (_, Some(Numeric::Integer(millis))) => Self::within_range(millis.saturating_mul(1000), term),
-            (Some("dateTime" | "dateTimeStamp" | "date" | "string"), _) => term.lexical().parse(),
+            (Some("dateTimeStamp" | "date" | "string"), _) => term.lexical().parse(),
             _ => Err(Self::unreadable(term)),
         }
     }
@@ -105,6 +109,9 @@ impl FromStr for Timestamp {
     fn from_str(text: &str) -> Result<Self, TimeError> {
         let text = text.trim();
         let source = format_args!("{text:?}");
+        if let Some(micros) = usual_micros(text) {
+            return Self::within_range(micros.into(), source);
+        }
         let instant = match text.parse::<DateTime>() {
             Ok(instant) => instant,
             Err(_) => {
@@ -125,6 +132,18 @@ impl FromStr for Timestamp {
         let micros = zoned.and_then(|instant| instant.checked_sub(*EPOCH)).map_or(i128::MAX, micros_in);
         Self::within_range(micros, source)
     }
+}
+
+/// The spelling that nearly all events have. jiff reads it several times as fast, but takes some that XML Schema does not.
+#[inline]
+fn usual_micros(text: &str) -> Option<i64> {
+    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', b'0'..=b'5', .., b'Z'] =
+        text.as_bytes()
+    else {
+        return None;
+    };
+    let instant: jiff::Timestamp = text.parse().ok()?;
+    Some(instant.as_second() * 1_000_000 + i64::from(instant.subsec_nanosecond().div_euclid(1000)))
 }
 
 /// Rewrites the unambiguous ways in which databases and people write ISO 8601 as XML Schema wants it.
@@ -320,6 +339,19 @@ mod tests {
         }
         for text in ["P1M", "-PT1S", "PT0.0000001S", "90", "P99999999D"] {
             assert!(text.parse::<Span>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_usual_spelling_means_what_xml_schema_says() {
+        for date in ["0000-12-31", "0001-01-01", "1969-12-31", "2024-02-29", "2026-02-29", "9999-12-31"] {
+            for time in
+                ["00:00:00", "23:59:59.9999999", "23:59:60", "24:00:00", "12:00:07.0000000005", "12:00:07,5"]
+            {
+                let [usual, zoned] =
+                    ["Z", "+00:00"].map(|zone| format!("{date}T{time}{zone}").parse::<Timestamp>().ok());
+                assert_eq!(usual, zoned, "{date}T{time}");
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use oxrdf::BlankNodeRef;
 use oxrdf::vocab::rdf;
-use tripletide_model::Term;
+use tripletide_model::{Term, check_iri};
 
 use super::proto::Iri;
 
@@ -60,7 +60,7 @@ impl Table {
         text(value)?.clone_into(&mut slot.text);
         self.serial += 1;
         (slot.serial, slot.made.1, slot.is_used) = (self.serial, 0, false);
-        slot.is_iri = self.holds_iris && oxiri::Iri::parse(slot.text.as_str()).is_ok();
+        slot.is_iri = self.holds_iris && check_iri(&slot.text).is_ok();
         Ok(())
     }
 
@@ -98,19 +98,15 @@ impl Lookups {
     pub(super) fn iri(&mut self, iri: Iri) -> Result<Term, String> {
         self.advance(iri);
         let name = self.names.get(self.last.name)?;
-        let (prefix, serial, is_iri) = match self.last.prefix {
-            0 => ("", 0, false),
-            id => self.prefixes.get(id).map(|slot| (slot.text.as_str(), slot.serial, slot.is_iri))?,
+        let (prefix, serial) = match self.last.prefix {
+            0 => ("", 0),
+            id => self.prefixes.get(id).map(|slot| (slot.text.as_str(), slot.serial))?,
         };
         self.expanded += (prefix.len() + name.text.len()) as u64;
         if (name.made.0, name.made.1) != (serial, self.epoch) {
             self.buffer.clear();
             self.buffer.extend([prefix, &name.text]);
-            let is_word =
-                name.text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-            if !(is_iri && is_word && prefix.ends_with(['/', '#'])) {
-                oxiri::Iri::parse(&*self.buffer).map_err(|error| format!("<{}>: {error}", self.buffer))?;
-            }
+            check_iri(&self.buffer).map_err(|error| format!("<{}>: {error}", self.buffer))?;
             // Most names are used once, and to let go of a term that another core holds is slow.
             if !std::mem::replace(&mut name.is_used, true) {
                 return Ok(Term::iri(&self.buffer));

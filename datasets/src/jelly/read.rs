@@ -164,7 +164,7 @@ impl FrameReader {
         }
         let Lookups { names, prefixes, datatypes, .. } = &mut self.lookups;
         names.resize(options.names, false)?;
-        prefixes.resize(options.prefixes, true)?;
+        prefixes.resize(options.prefixes, false)?;
         datatypes.resize(options.datatypes, true)?;
         if options.version == 3 {
             [names, prefixes, datatypes].into_iter().for_each(|table| table.restart());
@@ -212,11 +212,13 @@ impl FrameReader {
                 .for_each(|term| *term = Some(((tag - 1) % 4, bytes)));
             Ok(())
         })?;
-        let mut term = |position: usize| match given[position] {
-            Some((kind, bytes)) => self.term(kind, bytes),
-            None => Ok(self.whole.triples.last().unwrap_or(&self.last)[position].clone()),
-        };
-        let triple = [term(0)?, term(1)?, term(2)?];
+        let mut triple = Triple::default();
+        for (position, term) in triple.iter_mut().enumerate() {
+            *term = match given[position] {
+                Some((kind, bytes)) => self.term(kind, bytes)?,
+                None => self.whole.triples.last().unwrap_or(&self.last)[position].clone(),
+            };
+        }
         match given[3] {
             Some((DEFAULT_GRAPH, _)) => self.graph = Term::UNBOUND,
             Some((kind, bytes)) => self.graph = self.term(kind, bytes)?,
@@ -225,7 +227,7 @@ impl FrameReader {
         self.add(triple)
     }
 
-    #[inline]
+    #[inline(always)]
     fn term(&mut self, kind: u32, bytes: &[u8]) -> Result<Term, String> {
         match kind {
             IRI => self.lookups.iri(iri(bytes)?),
@@ -239,7 +241,7 @@ impl FrameReader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, triple: Triple) -> Result<(), String> {
         if !is_legal(triple.each_ref()) || !triple.iter().all(Term::is_bound) || self.graph.is_literal() {
             return Err("a statement lacks a term, or has one where RDF does not allow it".into());

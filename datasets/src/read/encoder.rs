@@ -11,10 +11,10 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use oxrdf::vocab::rdf;
 use oxrdf::{BlankNodeRef, TermRef};
-use tripletide_model::Term;
+use tripletide_model::{Term, check_iri};
 
 const CACHE_SLOTS: usize = 1 << 12;
-/// The cache has only this many until as many IRIs have missed it, since most messages are small.
+/// Most messages are small, so the cache starts with this many, and grows as IRIs miss it.
 const FIRST_SLOTS: usize = 1 << 6;
 /// How many nameless nodes may come between two mentions of one, across top-level statements.
 const GENERATION: usize = 50_000;
@@ -139,10 +139,10 @@ impl Encoder {
         let position = hash as usize & (self.cache.len() - 1);
         if self.cache[position].hash != hash {
             self.misses += 1;
-            if self.misses == FIRST_SLOTS {
-                self.cache.resize(CACHE_SLOTS, Slot::default());
+            if self.misses == 2 * self.cache.len() && self.cache.len() < CACHE_SLOTS {
+                self.cache.resize(8 * self.cache.len(), Slot::default());
             }
-            if self.trusted || oxiri::Iri::parse(iri).is_ok() {
+            if self.trusted || check_iri(iri).is_ok() {
                 self.cache[position].hash = hash;
             } else {
                 self.found_invalid = true;

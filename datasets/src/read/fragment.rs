@@ -131,15 +131,9 @@ impl Fragmenter {
         }
     }
 
-    /// Adds a statement to the last fragment. It has a `time` if it is a timestamp, and a `triple` if it is wanted.
+    /// Counts a statement in the last fragment. It has a `time` if it is a timestamp.
     #[inline]
-    fn note(
-        &mut self,
-        is_in_graph: bool,
-        time: Option<Result<Timestamp, TimeError>>,
-        triple: Option<Triple>,
-        line: u64,
-    ) {
+    fn note(&mut self, is_in_graph: bool, time: Option<Result<Timestamp, TimeError>>, line: u64) {
         let Some(fragment) = self.batch.fragments.last_mut() else { return };
         let is_stamp = time.is_some();
         match time {
@@ -152,11 +146,14 @@ impl Fragmenter {
             (false, false) => fragment.descriptions += 1,
             (false, true) => fragment.stamps += 1,
         }
-        match triple {
-            Some(triple) if is_stamp && !is_in_graph => {
-                fragment.rare.get_or_insert_default().stamps.push(triple)
-            }
-            triple => self.triples.extend(triple),
+    }
+
+    /// Adds a triple to the last fragment. It `is_stamp` if it is a timestamp in the default graph.
+    #[inline(always)]
+    fn keep(&mut self, triple: Triple, is_stamp: bool) {
+        match self.batch.fragments.last_mut() {
+            Some(fragment) if is_stamp => fragment.rare.get_or_insert_default().stamps.push(triple),
+            _ => self.triples.push(triple),
         }
     }
 
@@ -181,7 +178,10 @@ impl Fragmenter {
         for triple in whole.triples.drain(..) {
             let is_stamp = whole.time.is_none() && self.is_time_property(&triple[1]);
             let time = is_stamp.then(|| Timestamp::of(&triple[2]));
-            self.note(true, time, (!is_empty_graph && self.wants(&triple)).then_some(triple), whole.line);
+            self.note(true, time, whole.line);
+            if !is_empty_graph && self.wants(&triple) {
+                self.keep(triple, false);
+            }
         }
         if let Some(fragment) = self.batch.fragments.last_mut() {
             (fragment.time, fragment.is_record) = (whole.time.or(fragment.time), is_record);
@@ -200,7 +200,10 @@ impl Fragmenter {
             let is_wanted = self.wants(&triple) || object.is_blank() && !graph.is_bound();
             // The timestamp of a message's graph is no content.
             let is_content = graph.is_bound() || !is_stamp || whole.framing == Framing::None;
-            self.note(graph.is_bound(), time, (is_wanted && is_content).then_some(triple), whole.line);
+            self.note(graph.is_bound(), time, whole.line);
+            if is_wanted && is_content {
+                self.keep(triple, is_stamp && !graph.is_bound());
+            }
         }
         whole.graphs.clear();
     }
@@ -249,12 +252,14 @@ impl Collector for Fragmenter {
             TermRef::NamedNode(object) => self.interest.wants(quad.predicate.as_str(), Some(object.as_str())),
             _ => self.interest.wants(quad.predicate.as_str(), None),
         };
-        let triple = wanted.then(|| terms(quad).map(|term| encoder.encode(term)));
-        if !wanted {
-            terms(quad).into_iter().for_each(|term| encoder.check(term));
+        let [subject, predicate, object] = terms(quad);
+        if wanted {
+            let triple = [encoder.encode(subject), encoder.encode(predicate), encoder.encode(object)];
+            self.keep(triple, is_stamp && graph.is_none());
+        } else {
+            [subject, predicate, object].into_iter().for_each(|term| encoder.check(term));
         }
-
-        self.note(graph.is_some(), is_stamp.then(|| time_of(quad.object)), triple, line);
+        self.note(graph.is_some(), is_stamp.then(|| time_of(quad.object)), line);
     }
 
     fn add_whole(&mut self, whole: &mut Whole) -> Result<(), Fault> {

@@ -2,7 +2,7 @@
 //! spareval works on values.
 
 use spargebra::algebra::Function as Sparql;
-use tripletide_model::{Numeric, Span, Term, Timestamp};
+use tripletide_model::{Numeric, Span, Term, Timestamp, check_iri};
 use tripletide_queries::plan::Function;
 
 use super::datatypes;
@@ -23,7 +23,10 @@ pub(super) fn call(function: &Function, terms: &[&Term], delegate: Option<&Deleg
                 .map(Term::from)
         }
         (Function::Iri(_), [term]) if term.is_iri() => Some((*term).clone()),
-        (Function::Iri(base), [term]) => Some(Term::iri(&base.resolve(simple_string(term)?).ok()?)),
+        (Function::Iri(base), [term]) => match simple_string(term)? {
+            absolute if check_iri(absolute).is_ok() => Some(Term::iri(absolute)),
+            relative => Some(Term::iri(&base.resolve(relative).ok()?)),
+        },
         (Function::IntegerCast(datatype), _) => {
             Some(Term::literal(&delegate?.call(terms)?.lexical(), datatype))
                 .filter(|cast| cast.as_numeric().is_some())
