@@ -59,6 +59,15 @@ pub(crate) fn unify<'a>(atom: &Atom, triple: [&'a Term; 3], frame: &mut [&'a Ter
     (0..3).all(|position| unify_slot(&atom[position], triple[position], frame))
 }
 
+/// The same for an atom that a `PatternIndex` has found, whose constant predicate and object are known to fit.
+#[inline]
+pub(crate) fn unify_found<'a>(atom: &Atom, triple: [&'a Term; 3], frame: &mut [&'a Term]) -> bool {
+    unify_slot(&atom[0], triple[0], frame)
+        && (1..3).all(|position| {
+            atom[position].variable().is_none_or(|variable| assign(variable, triple[position], frame))
+        })
+}
+
 #[inline]
 pub(crate) fn row_of(frame: &[&Term], positions: &[Var]) -> Row {
     let mut row = Row::with_capacity(positions.len());

@@ -4,7 +4,7 @@ use tripletide_model::{Term, Timestamp};
 use tripletide_queries::plan::{Arm, Atom, PatternIndex, Slot, Var, event_marker};
 
 use crate::expression::Evaluator;
-use crate::frame::{Layout, empty_frame, row_of, unify, unify_slot};
+use crate::frame::{Layout, empty_frame, row_of, unify_found, unify_slot};
 use crate::stateful::{Change, Message, route};
 use crate::{Tick, budget};
 
@@ -106,7 +106,7 @@ impl Matcher {
                 .map_or(Term::UNBOUND, |time| time.micros().into());
             let mut frame = empty_frame(target.columns.len());
             target.time.into_iter().for_each(|variable| frame[variable.0] = &time);
-            if unify(&target.atom, triple, &mut frame)
+            if unify_found(&target.atom, triple, &mut frame)
                 && target.graph.as_ref().is_none_or(|slot| unify_slot(slot, origin.graph, &mut frame))
                 && target.filters.iter().all(|filter| filter.holds(&frame))
             {

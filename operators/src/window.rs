@@ -15,6 +15,9 @@ use crate::reason::{Derivation, FactChange, Programs, Reasoner, ReasoningError, 
 use crate::sources::{Mode, SharedStar, Source, lists_events};
 use crate::{Close, Stored};
 
+/// How many events are brought into the cache together.
+const WARMED: usize = 16;
+
 /// One worker's part of a [`Source`].
 pub(crate) trait Feed {
     fn close(&mut self, close: &Close, matches: &mut Matches) -> Result<Vec<Derivation>, ReasoningError>;
@@ -139,7 +142,15 @@ impl WindowFeed {
             for event in change.leaving.iter().filter(|_| share.index == 0) {
                 match_event(asserted, event, -1, matches);
             }
-            while let Some((_, (until, event))) = events.pop_due(&change.horizon) {
+            for number in 0.. {
+                if number % WARMED == 0 {
+                    let due = events
+                        .iter()
+                        .take(WARMED)
+                        .take_while(|(expiration, _)| **expiration <= change.horizon);
+                    due.flat_map(|(_, (_, event))| event).for_each(|event| event.warm());
+                }
+                let Some((_, (until, event))) = events.pop_due(&change.horizon) else { break };
                 horizon = horizon.max(Some(until));
                 event.iter().for_each(|event| match_event(asserted, event, -1, matches));
             }
@@ -150,7 +161,12 @@ impl WindowFeed {
         }
 
         for (window, events) in windows.iter_mut() {
-            for (event, expiration) in close.windows.get(*window).iter().flat_map(|change| &change.entering) {
+            let lots =
+                close.windows.get(*window).into_iter().flat_map(|change| change.entering.chunks(WARMED));
+            let warm = |lot: &&[(Arc<Event>, _)]| {
+                lot.iter().filter(|(event, _)| share.owns(&event.name)).for_each(|(event, _)| event.warm())
+            };
+            for (event, expiration) in lots.inspect(warm).flatten() {
                 let until = reasoner_expiration(mode, event, *expiration);
                 reasoner.iter_mut().for_each(|reasoner| reasoner.assert(&event.triples, until));
                 if share.owns(&event.name) {

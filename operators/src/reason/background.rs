@@ -1,5 +1,6 @@
 //! The background: the closure of the ontology and the static data, kept up to date as they change.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -9,10 +10,11 @@ use tripletide_queries::rules::{Entailment, Program, Rule, RuleSet, affects_sche
 
 use super::census::Census;
 use super::compiled::Rules;
-use super::pass::{Offer, Pass, Queue};
+use super::pass::{Offer, Pass, Queue, WARMED};
 use super::revision::{Delta, Revision};
 use super::{Journal, ReasoningError, Share};
 use crate::SharedGraph;
+use crate::frame::UNBOUND;
 
 /// What is reasoned with, besides the triples themselves.
 #[derive(Clone, Debug)]
@@ -194,23 +196,16 @@ impl Closure {
     /// Runs a stratum on all the facts, and says whether it added any that affect the schema.
     fn run(&mut self, rules: &Arc<Rules>, stratum: usize) -> Result<bool, ReasoningError> {
         let any = Slot::Variable(Var(0));
-        let is_read = |predicate: &&Term| {
-            let readers = rules.strata[stratum].readers.overlapping(&[
-                any.clone(),
-                Slot::Constant((*predicate).clone()),
-                any.clone(),
-            ]);
-            !readers.is_empty() || rules.steps.contains_key(*predicate)
+        let readers_of = |predicate: &Term| {
+            let atom = [any.clone(), Slot::Constant(predicate.clone()), any.clone()];
+            rules.strata[stratum].readers.overlapping(&atom)
         };
-        let predicates = self.graph.relations().map(|(predicate, _)| predicate).filter(is_read);
-        let pairs = |predicate: &Term| {
-            let mut pairs = Vec::new();
-            self.graph.scan([None, Some(predicate), None], |[subject, _, object], _| {
-                pairs.push([subject.clone(), object.clone()]);
-            });
-            (predicate.clone(), pairs)
-        };
-        let given: Vec<_> = predicates.map(pairs).collect();
+        // Only the relations that are both read and added to will be copied.
+        let mut given = self.graph.clone();
+        let predicates = self.graph.relations().map(|(predicate, _)| predicate);
+        predicates
+            .filter(|predicate| readers_of(predicate).is_empty() && !rules.steps.contains_key(*predicate))
+            .for_each(|predicate| given.remove_relation(predicate));
 
         let mut queue = Queue::new(Arc::clone(rules), Share::ALL, self.keeps_journal);
         queue.reset_allowance(self.graph.len());
@@ -229,16 +224,22 @@ impl Closure {
             self.journal.extend(offer.derivation.map(|derivation| (offer.fact, *derivation)));
         };
         pass.fire_unconditional();
-        for (predicate, pairs) in given {
-            let has_steps = stratum == 0 && rules.steps.contains_key(&predicate);
-            for [subject, object] in pairs {
-                let fact = [&subject, &predicate, &object];
+        for (predicate, relation) in given.relations() {
+            let has_steps = stratum == 0 && rules.steps.contains_key(predicate);
+            let (described, mut ahead) = (rules.strata[stratum].described_by(predicate), relation.pairs());
+            for (number, [subject, object]) in relation.pairs().enumerate() {
+                for pair in ahead.by_ref().take(if number % WARMED == 0 { WARMED } else { 0 }) {
+                    for (end, derived) in &described {
+                        black_box(pass.target.expiration([pair[*end], derived, &UNBOUND]));
+                    }
+                }
+                let fact = [subject, predicate, object];
                 // A path that an earlier run made must not become a step, which no deletion would reach.
-                if has_steps && (!self.with_paths.contains(&predicate) || affects_schema(fact)) {
+                if has_steps && (!self.with_paths.contains(predicate) || affects_schema(fact)) {
                     pass.queue.assert(fact, Expiration::NEVER);
                 }
                 // All the given facts are there already, so one atom of each rule is enough to start it.
-                pass.fire(fact, Expiration::NEVER, |_, atom| atom == 0);
+                pass.fire(fact, Expiration::NEVER, |reader| reader.atom == 0);
                 pass.run(&mut note)?;
             }
         }

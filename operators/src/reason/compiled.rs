@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tripletide_model::Term;
 use tripletide_model::vocabulary::expand;
 use tripletide_queries::plan::{Atom, PatternIndex, Slot, Var};
-use tripletide_queries::rules::{Condition, Need, Program, Rule, contradiction};
+use tripletide_queries::rules::{Condition, Need, Program, Role, Rule, contradiction};
 
 use crate::expression::Evaluator;
+use crate::frame::UNBOUND;
 
 /// A program, ready to run. It is shared by all workers.
 pub(super) struct Rules {
@@ -30,10 +31,21 @@ pub(super) struct Selection {
 }
 
 pub(super) struct Stratum {
-    pub rules: Vec<Compiled>,
-    /// Each atom, as its rule's position and its own.
-    pub readers: PatternIndex<(u32, u32)>,
+    /// Most rules of a large ontology never fire, so each is compiled when it is first needed.
+    rules: Vec<(Arc<Rule>, OnceLock<Box<Compiled>>)>,
+    pub readers: PatternIndex<Reader>,
     writers: OnceLock<PatternIndex<u32>>,
+}
+
+/// An atom of a rule, with enough to pass it over without a look at the rule.
+pub(super) struct Reader {
+    /// The rule's position in its stratum, and the atom's in the rule.
+    pub rule: u32,
+    pub atom: u8,
+    pub role: Role,
+    pub is_negated: bool,
+    /// Whether the body only asks for one subject to have several constants, by one predicate.
+    pub is_intersection: bool,
 }
 
 /// A rule whose atoms and conditions are numbered through its body and then its negations.
@@ -89,17 +101,48 @@ impl Rules {
 
 impl Stratum {
     fn new(rules: &[Arc<Rule>]) -> Self {
-        let rules: Vec<_> = rules.iter().map(Compiled::new).collect();
-        let atoms = (0..).zip(&rules).flat_map(|(number, rule)| {
-            (0..).zip(&rule.atoms).map(move |(position, atom)| (atom, (number, position)))
+        let readers = (0..).zip(rules).flat_map(|(number, rule)| {
+            let (role, is_intersection) = (rule.role, is_intersection(rule));
+            rule.atoms().zip(0..).map(move |(pattern, atom)| {
+                let is_negated = usize::from(atom) >= rule.body.atoms.len();
+                (pattern, Reader { rule: number, atom, role, is_negated, is_intersection })
+            })
         });
-        Self { readers: atoms.collect(), rules, writers: OnceLock::new() }
+        let rules = rules.iter().map(|rule| (Arc::clone(rule), OnceLock::new())).collect();
+        Self { readers: readers.collect(), rules, writers: OnceLock::new() }
+    }
+
+    pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().map(|(rule, _)| &**rule)
+    }
+
+    #[inline]
+    pub(super) fn compiled(&self, position: u32) -> &Compiled {
+        let (rule, compiled) = &self.rules[position as usize];
+        compiled.get_or_init(|| Box::new(Compiled::new(rule)))
+    }
+
+    /// What a predicate's triples lead to by themselves, and so what to bring into the cache for them: the end of
+    /// the triple that a derived fact is about, and that fact's predicate.
+    pub(super) fn described_by(&self, predicate: &Term) -> HashSet<(usize, &Term)> {
+        let described = |reader: &Reader| {
+            let Rule { head, body, .. } = &*self.rules[reader.rule as usize].0;
+            let [[subject, _, object]] = &body.atoms[..] else { return None };
+            Some(([subject, object].iter().position(|end| **end == head[0])?, head[1].constant()?))
+        };
+        self.readers.matching(predicate, &UNBOUND).filter_map(described).collect()
     }
 
     /// Each rule's position, by its head.
     pub(super) fn writers(&self) -> &PatternIndex<u32> {
-        self.writers.get_or_init(|| self.rules.iter().map(|compiled| &compiled.rule.head).zip(0..).collect())
+        self.writers.get_or_init(|| self.rules().map(|rule| &rule.head).zip(0..).collect())
     }
+}
+
+fn is_intersection(Rule { body, .. }: &Rule) -> bool {
+    let [first, _, ..] = &body.atoms[..] else { return false };
+    let is_alike = |atom: &Atom| atom[..2] == first[..2] && atom[2].constant().is_some();
+    first[1].constant().is_some() && body.atoms.iter().all(is_alike)
 }
 
 fn variables(atom: &Atom) -> Vec<Var> {
@@ -136,7 +179,7 @@ impl Compiled {
         })
     }
 
-    pub(super) fn is_negated(&self, atom: usize) -> bool {
+    fn is_negated(&self, atom: usize) -> bool {
         atom >= self.rule.body.atoms.len()
     }
 

@@ -3,6 +3,7 @@
 //! Facts are taken up in order of falling expiration, so that each is propagated once, with the
 //! expiration that it ends up with.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use tripletide_model::{Expiration, Graph, Term, Triple};
 use tripletide_queries::rules::{Need, Role};
 
 use super::census::Census;
-use super::compiled::{Compiled, Rules, Selection};
+use super::compiled::{Reader, Rules, Selection};
 use super::search::{Facts, Search, Support};
 use super::{Derivation, ReasoningError, Share};
 
@@ -31,6 +32,12 @@ pub(super) struct Offer {
     role: Option<Role>,
     /// Present for a contradiction, and for every derived fact if a journal is kept.
     pub derivation: Option<Box<Derivation>>,
+}
+
+/// An array's `map` is not inlined, which shows here.
+#[inline(always)]
+fn owned([subject, predicate, object]: [&Term; 3]) -> Triple {
+    [subject.clone(), predicate.clone(), object.clone()]
 }
 
 /// The facts on offer, and the terms on which they are accepted.
@@ -74,7 +81,7 @@ impl Queue {
     pub(super) fn assert(&mut self, [subject, predicate, object]: [&Term; 3], until: Expiration) {
         let fact = [subject, self.rules.steps.get(predicate).unwrap_or(predicate), object];
         if self.is_needed(fact) && !self.rules.is_trivial(fact) {
-            let offer = Offer { fact: fact.map(Term::clone), role: None, derivation: None };
+            let offer = Offer { fact: owned(fact), role: None, derivation: None };
             self.given += 1;
             self.push(offer, until);
         }
@@ -175,7 +182,7 @@ impl Queue {
         {
             let is_noted = self.keeps_journal || *fact[1] == self.rules.contradiction;
             let derivation = is_noted.then(|| Box::new(search.derivation(frame, support)));
-            self.push(Offer { fact: fact.map(Term::clone), role: Some(rule.role), derivation }, until);
+            self.push(Offer { fact: owned(fact), role: Some(rule.role), derivation }, until);
         }
         true
     }
@@ -196,28 +203,31 @@ pub(super) struct Pass<'a> {
 impl Pass<'_> {
     /// Offers all that follows from `fact`, matched by any atom that `starts` accepts.
     #[inline]
-    pub(super) fn fire(
-        &mut self,
-        fact: [&Term; 3],
-        until: Expiration,
-        starts: impl Fn(&Compiled, usize) -> bool,
-    ) {
+    pub(super) fn fire(&mut self, fact: [&Term; 3], until: Expiration, starts: impl Fn(&Reader) -> bool) {
         if self.rules.is_trivial(fact) {
             return;
         }
         let stratum = &self.rules.strata[self.stratum];
         let own: SmallVec<[&Graph; 2]> = [&*self.target].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &own, background: self.background };
-        for &(rule, atom) in stratum.readers.matching(fact[1], fact[2]) {
-            if self.queue.census.as_mut().is_some_and(|census| !census.count(rule, atom)) {
+        let classes = OnceCell::new();
+        for reader in stratum.readers.matching(fact[1], fact[2]) {
+            let may_match = self.queue.census.as_mut().is_none_or(|census| census.count(reader));
+            if !may_match || reader.is_negated || !starts(reader) {
                 continue;
             }
-            let (rule, atom) = (&stratum.rules[rule as usize], atom as usize);
-            if rule.is_negated(atom) || !starts(rule, atom) {
-                continue;
+            let (rule, atom) = (stratum.compiled(reader.rule), reader.atom.into());
+            // A class may be in hundreds of intersections, which share one look at the subject.
+            if reader.is_intersection {
+                let classes = classes.get_or_init(|| facts.objects_of(fact[0], fact[1]));
+                let has = |class: &Term| classes.iter().any(|classes| classes.get(class).is_some());
+                let mut others = rule.rule.body.atoms.iter().enumerate().filter(|(other, _)| *other != atom);
+                if !others.all(|(_, [.., class])| class.constant().is_some_and(has)) {
+                    continue;
+                }
             }
             let search = Search { rules: self.rules, rule, facts, negates: true };
-            if rule.rule.role == Role::Spanning {
+            if reader.role == Role::Spanning {
                 span(&search, atom, fact, until, self.queue);
             } else {
                 let mut derive = |frame: &[&Term], support| {
@@ -231,10 +241,9 @@ impl Pass<'_> {
     /// Offers the heads of the rules that have no atoms to start them.
     pub(super) fn fire_unconditional(&mut self) {
         let facts = Facts { own: &[self.target], background: self.background };
-        for rule in
-            self.rules.strata[self.stratum].rules.iter().filter(|rule| rule.rule.body.atoms.is_empty())
-        {
-            let search = Search { rules: self.rules, rule, facts, negates: true };
+        let stratum = &self.rules.strata[self.stratum];
+        for (position, _) in (0..).zip(stratum.rules()).filter(|(_, rule)| rule.body.atoms.is_empty()) {
+            let search = Search { rules: self.rules, rule: stratum.compiled(position), facts, negates: true };
             let _ = search.with_head(None, &mut |frame, support| {
                 self.queue.derive(&search, frame, support);
                 Continue(())
@@ -266,7 +275,7 @@ impl Pass<'_> {
             let is_unkept =
                 |selection: &Selection| selection.kept.matching(fact[1], fact[2]).next().is_none();
             if offer.role.is_none() && self.rules.selection.as_ref().is_some_and(is_unkept) {
-                self.fire(fact, until, |_, _| true);
+                self.fire(fact, until, |_| true);
                 continue;
             }
             let before = self.target.raise(fact, until);
@@ -278,7 +287,7 @@ impl Pass<'_> {
             }
             crate::budget::charge(0);
             let climbed = offer.role.filter(|role| matches!(role, Role::Subclass | Role::Subproperty));
-            self.fire(fact, until, |rule, _| Some(rule.rule.role) != climbed);
+            self.fire(fact, until, |reader| Some(reader.role) != climbed);
             raised(offer, before, until);
         }
         self.queue.failure.take().map_or(Ok(()), Err)

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use tripletide_model::{Expiration, Graph, Term, Triple};
 use tripletide_queries::rules::Role;
 
-use super::compiled::Compiled;
+use super::compiled::Reader;
 use super::pass::Pass;
 use super::search::{Facts, Search};
 use super::{Derivation, ReasoningError};
@@ -82,7 +82,7 @@ impl Pass<'_> {
             }
         }
         for fact in revision.beneath.gained.triples().chain(revision.own.gained.triples()) {
-            self.fire(fact, Expiration::NEVER, |_, _| true);
+            self.fire(fact, Expiration::NEVER, |_| true);
         }
         self.run(|offer, before, _| {
             if before.is_none() {
@@ -100,30 +100,29 @@ impl Pass<'_> {
         let then_or_now: SmallVec<[&Graph; 4]> =
             [&*self.target, &beneath.lost, &own.lost].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &then_or_now, background: self.background };
-        let mut follow =
-            |fact: [&Term; 3], starts: &dyn Fn(&Compiled, usize) -> bool, doubted: &mut Vec<Triple>| {
-                for &(rule, atom) in stratum.readers.matching(fact[1], fact[2]) {
-                    let (rule, atom) = (&stratum.rules[rule as usize], atom as usize);
-                    if starts(rule, atom) && !self.rules.is_trivial(fact) {
-                        let search = Search { rules: self.rules, rule, facts, negates: false };
-                        let _ = search.with_fact(atom, fact, Expiration::NEVER, &mut |frame, _| {
-                            *broke_group |= rule.rule.role == Role::Spanning;
-                            doubted.extend(search.head(frame).map(|head| head.map(Term::clone)));
-                            Continue(())
-                        });
-                    }
+        let mut follow = |fact: [&Term; 3], starts: &dyn Fn(&Reader) -> bool, doubted: &mut Vec<Triple>| {
+            for reader in stratum.readers.matching(fact[1], fact[2]) {
+                if starts(reader) && !self.rules.is_trivial(fact) {
+                    let (rule, atom) = (stratum.compiled(reader.rule), reader.atom.into());
+                    let search = Search { rules: self.rules, rule, facts, negates: false };
+                    let _ = search.with_fact(atom, fact, Expiration::NEVER, &mut |frame, _| {
+                        *broke_group |= rule.rule.role == Role::Spanning;
+                        doubted.extend(search.head(frame).map(|head| head.map(Term::clone)));
+                        Continue(())
+                    });
                 }
-            };
+            }
+        };
         // Every stratum has the rules that copy facts between equal names. Had they a second turn at
         // a change, they would take away facts that only a lower stratum can restore.
-        let is_repeated = |rule: &Compiled| self.stratum > self.lowest_stratum() && rule.rule.role.copies();
+        let is_repeated = |reader: &Reader| self.stratum > self.lowest_stratum() && reader.role.copies();
         for (fact, diff) in beneath.changes().chain(own.changes()) {
-            follow(fact, &|rule, atom| (diff < 0 || rule.is_negated(atom)) && !is_repeated(rule), doubted);
+            follow(fact, &|reader| (diff < 0 || reader.is_negated) && !is_repeated(reader), doubted);
         }
         let mut suspects = Graph::default();
         while let Some(fact) = doubted.pop() {
             if suspects.insert(&fact) && self.target.contains(&fact) {
-                follow(fact.each_ref(), &|_, _| true, doubted);
+                follow(fact.each_ref(), &|_| true, doubted);
             }
         }
         suspects
@@ -144,8 +143,7 @@ impl Pass<'_> {
         let is_path = self.rules.steps.contains_key(fact[1]);
         for stratum in &self.rules.strata[self.lowest_stratum()..=self.stratum] {
             for predicate in [fact[1]].into_iter().chain(property) {
-                for rule in
-                    stratum.writers().matching(predicate, fact[2]).map(|rule| &stratum.rules[*rule as usize])
+                for rule in stratum.writers().matching(predicate, fact[2]).map(|rule| stratum.compiled(*rule))
                 {
                     let is_generic = rule.rule.head[1].variable().is_some();
                     if is_generic && is_path || !is_generic && predicate != fact[1] {

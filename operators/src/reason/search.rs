@@ -3,13 +3,14 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
-use tripletide_model::{Expiration, Graph, Term};
+use smallvec::SmallVec;
+use tripletide_model::{Expiration, Graph, Neighbours, Term};
 use tripletide_queries::plan::Atom;
 use tripletide_queries::rules::Role;
 
 use super::Derivation;
 use super::compiled::{Compiled, Move, Rules};
-use crate::frame::{assign, copy, empty_frame, probe, unify, value};
+use crate::frame::{assign, copy, empty_frame, probe, unify, unify_found, value};
 
 /// The facts that rules can match. Those of a window come first.
 #[derive(Clone, Copy)]
@@ -17,6 +18,14 @@ pub(super) struct Facts<'a> {
     pub own: &'a [&'a Graph],
     /// If present, a match counts only if it has one of the `own` facts.
     pub background: Option<&'a Graph>,
+}
+
+impl<'a> Facts<'a> {
+    /// The objects of a subject and a predicate, in each graph that has any.
+    pub(super) fn objects_of(self, subject: &Term, predicate: &Term) -> SmallVec<[&'a Neighbours; 3]> {
+        let graphs = self.own.iter().copied().chain(self.background);
+        graphs.filter_map(|graph| graph.relation(predicate)?.objects_of(subject)).collect()
+    }
 }
 
 /// What a match rests on.
@@ -39,7 +48,7 @@ pub(super) struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The matches in which one of the rule's atoms is `fact`.
+    /// The matches in which one of the rule's atoms is `fact`, which has that atom's constant predicate and object.
     #[inline]
     pub(super) fn with_fact(
         &self,
@@ -49,7 +58,7 @@ impl Search<'_> {
         found: &mut Found<'_>,
     ) -> ControlFlow<()> {
         let mut frame = empty_frame(self.rule.rule.variables.len());
-        if !unify(&self.rule.atoms[atom], fact, &mut frame) {
+        if !unify_found(&self.rule.atoms[atom], fact, &mut frame) {
             return Continue(());
         }
         self.body(self.rule.plan_from(atom), &frame, Support { until, own: 1 << atom }, found)
@@ -134,7 +143,8 @@ impl Search<'_> {
     #[inline]
     pub(super) fn head<'f>(&'f self, frame: &[&'f Term]) -> Option<[&'f Term; 3]> {
         let rule = &self.rule.rule;
-        let mut head = [0, 1, 2].map(|position| value(&rule.head[position], frame));
+        let mut head =
+            [value(&rule.head[0], frame), value(&rule.head[1], frame), value(&rule.head[2], frame)];
         if rule.head[1].variable().is_some() {
             head[1] = self.rules.steps.get(head[1]).unwrap_or(head[1]);
             // The steps of owl:sameAs connect a group as they are, and copying them would square it.

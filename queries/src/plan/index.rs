@@ -1,5 +1,7 @@
 //! Finds the patterns that a triple might match, without trying them all.
 
+use std::slice;
+
 use foldhash::HashMap;
 use tripletide_model::Term;
 
@@ -42,7 +44,7 @@ impl<T> PatternIndex<T> {
         let [a, b] =
             self.by_predicate.get(predicate).map_or([&[][..]; 2], |objects| objects.matching(object));
         let [c, d] = if predicate.is_internal() { [&[][..]; 2] } else { self.any_predicate.matching(object) };
-        [a, b, c, d].into_iter().flatten()
+        Slices([a.iter(), b.iter(), c.iter(), d.iter()])
     }
 
     /// Whether some pattern has this predicate and a constant object.
@@ -71,6 +73,19 @@ impl<T> PatternIndex<T> {
             }
         }
         values
+    }
+}
+
+/// The items of four slices. The standard adapters for this take longer than the search.
+struct Slices<'a, T>([slice::Iter<'a, T>; 4]);
+
+impl<'a, T> Iterator for Slices<'a, T> {
+    type Item = &'a T;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a T> {
+        let [a, b, c, d] = &mut self.0;
+        a.next().or_else(|| b.next()).or_else(|| c.next()).or_else(|| d.next())
     }
 }
 

@@ -39,6 +39,7 @@ pub enum Slot {
 
 impl Slot {
     /// The term, if it is one.
+    #[inline]
     pub fn constant(&self) -> Option<&Term> {
         match self {
             Self::Constant(term) => Some(term),
@@ -47,6 +48,7 @@ impl Slot {
     }
 
     /// The variable, if it is one.
+    #[inline]
     pub fn variable(&self) -> Option<Var> {
         match self {
             Self::Constant(_) => None,
