@@ -1,5 +1,6 @@
 //! Replays recorded streams through queries.
 
+mod ahead;
 mod driver;
 mod lineup;
 mod running;

@@ -2,7 +2,11 @@
 
 use tripletide_datasets::{Batch, EventReader, Input, ReadOptions};
 
+use super::ahead::Ahead;
 use crate::Error;
+
+/// A file of more bytes is read [ahead](Ahead).
+const WORTH_A_THREAD: u64 = 64 << 10;
 
 /// Events that a replay reads in batches.
 pub trait Supplier {
@@ -39,6 +43,9 @@ impl Supply {
     /// Starts reading.
     pub fn open(self, options: &ReadOptions) -> Result<Box<dyn Supplier>, Error> {
         match self {
+            Self::Input(input) if input.size() > Some(WORTH_A_THREAD) => {
+                Ok(Box::new(Ahead::start(EventReader::new(*input, options))?))
+            }
             Self::Input(input) => Ok(Box::new(EventReader::new(*input, options))),
             Self::Made(_, start) => start(options),
         }
