@@ -14,7 +14,7 @@ pub(crate) fn run(events: u64) -> Result<()> {
         let directory = tempfile::tempdir()?;
         let files = benchmark.workload.generate(Scale { events, rate: 1000, seed: 1 }, directory.path())?;
         let query = Query::parse(benchmark.query)?;
-        let mut line = format!("| {} |", benchmark.name);
+        let mut rates = Vec::new();
         for (batch, workers) in [(1, 1), (1000, 1), (1000, 2)] {
             let mut knowledge = Knowledge::new();
             knowledge.load_data(Input::file(&files.data)?, None)?;
@@ -33,9 +33,16 @@ pub(crate) fn run(events: u64) -> Result<()> {
             }
             engine.finish()?;
             ensure!(!subscription.collect::<Result<Vec<_>, _>>()?.is_empty(), "there are no reports");
-            line += &format!(" {:.0}k |", events as f64 / start.elapsed().as_secs_f64() / 1000.0);
+            rates.push(events as f64 / start.elapsed().as_secs_f64() / 1000.0);
         }
-        println!("{line}");
+        println!(
+            "| {} | {:.0}k | {:.0}k | {:.0}k, {:.1}x |",
+            benchmark.name,
+            rates[0],
+            rates[1],
+            rates[2],
+            rates[2] / rates[1]
+        );
     }
     Ok(())
 }

@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use tripletide::{Engine, Event, Knowledge, Span, Term, Timestamp};
+use tripletide::{Engine, Knowledge};
 
-use super::subscriptions::{STREAM, events, parse, throughput, watcher};
+use super::subscriptions::{self, events, parse, throughput, watcher};
 use crate::print_heading;
 
 pub(super) fn run(count: usize) -> Result<()> {
-    print_heading(&["Window", "Idle queries", "Starting them", "Events/s", "Without them"]);
+    print_heading(&["Window", "Starting them", "Events/s", "Without them"]);
     for window in [Some("RANGE PT60S STEP PT1S"), None] {
         let measure = |idle: usize| -> Result<(f64, f64)> {
             let (engine, start) = (Engine::start(Knowledge::new())?, Instant::now());
@@ -22,17 +22,13 @@ pub(super) fn run(count: usize) -> Result<()> {
                 )?)?)
             };
             let subscriptions = (0..=idle).map(register).collect::<Result<Vec<_>>>()?;
-            let early = Timestamp::from_micros(0);
-            engine
-                .push(STREAM, [Event { name: Term::iri("urn:first"), time: early, triples: Vec::new() }])?;
-            engine.advance(STREAM, early + Span::INSTANT)?;
-            engine.sync()?;
+            subscriptions::start(&engine)?;
             Ok((start.elapsed().as_secs_f64(), throughput(&engine, &subscriptions, events()?)?.0))
         };
         let ((_, alone), (starting, among)) = (measure(0)?, measure(count)?);
-        let window = window.unwrap_or("Each event alone");
+        let window = window.map_or("Each event alone".into(), |window| format!("`{window}`"));
         println!(
-            "| {window} | {count} | {starting:.1} s | {:.0}k, {:.0}% | {:.0}k |",
+            "| {window} | {starting:.1} s | {:.0}k, {:.0}% | {:.0}k |",
             among / 1e3,
             among / alone * 100.0,
             alone / 1e3

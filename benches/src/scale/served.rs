@@ -6,11 +6,14 @@ use anyhow::{Result, ensure};
 use tripletide::hub::{Definition, Feed, Hub, HubOptions};
 use tripletide::{Part, Span};
 
-use super::subscriptions::{EVENTS, STREAM, events, only, parse, watcher};
+use super::subscriptions::{EVENTS, Figures, STREAM, events, only, opening, parse, watcher};
 use crate::print_heading;
+use crate::server::on_threads;
 use crate::server::process::resident_bytes;
 
 const WINDOW: Option<&str> = Some("RANGE PT60S STEP PT1S");
+/// Each waits for the disk after each registration.
+const CLIENTS: usize = 8;
 
 /// The events in a second, and the rows reported.
 fn throughput(hub: &Hub, queries: usize) -> Result<(f64, usize)> {
@@ -35,22 +38,14 @@ pub(super) fn run(count: usize) -> Result<()> {
     (0..count).try_for_each(|number| parse(number, &watcher(WINDOW, number)).map(drop))?;
     let (parsing, hub) = (start.elapsed().as_secs_f64(), open("many")?);
     let (before, start) = (resident_bytes(std::process::id())?, Instant::now());
-    for number in 0..count {
-        hub.register(&format!("q{number}"), Definition::new(watcher(WINDOW, number)), None)?;
-    }
-    let registering = start.elapsed().as_secs_f64();
-    // The dataflow learns of them at its first close.
-    let early = tripletide::Timestamp::from_micros(0);
-    hub.push(
-        STREAM,
-        vec![tripletide::Event {
-            name: tripletide::Term::iri("urn:first"),
-            time: early,
-            triples: Vec::new(),
-        }],
-        None,
-    )?;
-    hub.advance(STREAM, early + Span::INSTANT)?;
+    on_threads(CLIENTS, |client| {
+        let register = |number| {
+            hub.register(&format!("q{number}"), Definition::new(watcher(WINDOW, number)), None).map(drop)
+        };
+        Ok((client..count).step_by(CLIENTS).try_for_each(register)?)
+    })?;
+    let (registering, (first, watermark)) = (start.elapsed().as_secs_f64(), opening());
+    hub.push(STREAM, first, None).and_then(|_| hub.advance(STREAM, watermark))?;
     hub.sync()?;
     let bytes = (resident_bytes(std::process::id())? - before) / count as f64;
     let (many, rows) = throughput(&hub, count)?;
@@ -64,21 +59,9 @@ pub(super) fn run(count: usize) -> Result<()> {
     let (one, same_rows) = throughput(&hub, 1)?;
     ensure!(rows == same_rows && rows > 0, "{rows} rows against {same_rows}");
 
-    print_heading(&[
-        "Subscriptions",
-        "Parsing",
-        "Registering",
-        "Memory of each",
-        "Events/s",
-        "One subscription",
-        "Restart",
-    ]);
-    println!(
-        "| {count} | {parsing:.1} s | {registering:.1} s, {:.1}x | {bytes:.0} B | {:.0}k, {:.0}% | {:.0}k | {restart:.1} s |",
-        registering / parsing,
-        many / 1e3,
-        many / one * 100.0,
-        one / 1e3,
-    );
+    Figures { parsing, registering, bytes, many, one }.print("On a window, in a hub");
+    println!();
+    print_heading(&["Subscriptions", "A hub's restart"]);
+    println!("| {count} | {restart:.1} s |");
     Ok(())
 }

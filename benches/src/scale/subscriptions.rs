@@ -8,7 +8,8 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use tripletide::workloads::{Scale, Workload};
 use tripletide::{
-    Engine, Event, EventReader, Input, Knowledge, Query, QueryParser, ReadOptions, Subscription,
+    Engine, Event, EventReader, Input, Knowledge, Query, QueryParser, ReadOptions, Span, Subscription, Term,
+    Timestamp,
 };
 
 use crate::print_heading;
@@ -77,6 +78,48 @@ pub(super) fn throughput(
     Ok((EVENTS as f64 / start.elapsed().as_secs_f64(), rows))
 }
 
+/// A dataflow learns of its subscriptions at its first close, which this event and watermark bring.
+pub(super) fn opening() -> (Vec<Event>, Timestamp) {
+    let time = Timestamp::from_micros(0);
+    (vec![Event { name: Term::iri("urn:first"), time, triples: Vec::new() }], time + Span::INSTANT)
+}
+
+pub(super) fn start(engine: &Engine) -> Result<()> {
+    let (events, watermark) = opening();
+    engine.push(STREAM, events).and_then(|_| engine.advance(STREAM, watermark))?;
+    Ok(engine.sync()?)
+}
+
+/// Seconds for all the subscriptions, bytes for each, and events in a second.
+pub(super) struct Figures {
+    pub parsing: f64,
+    pub registering: f64,
+    pub bytes: f64,
+    pub many: f64,
+    pub one: f64,
+}
+
+impl Figures {
+    pub(super) fn print(self, title: &str) {
+        let Self { parsing, registering, bytes, many, one } = self;
+        print_heading(&[
+            "Subscriptions",
+            "Parsing them",
+            "Registering",
+            "Memory of each",
+            "Events/s",
+            "One subscription",
+        ]);
+        println!(
+            "| {title} | {parsing:.1} s | {registering:.1} s, {:.1}x | {bytes:.0} B | {:.0}k, {:.0}% | {:.0}k |",
+            registering / parsing,
+            many / 1e3,
+            many / one * 100.0,
+            one / 1e3,
+        );
+    }
+}
+
 pub(super) fn run(count: usize, window: Option<&str>) -> Result<()> {
     let (engine, before) = (Engine::start(Knowledge::new())?, resident_bytes(std::process::id())?);
     let (mut subscriptions, mut parsing, mut registering) = (Vec::with_capacity(count), 0.0, 0.0);
@@ -88,14 +131,7 @@ pub(super) fn run(count: usize, window: Option<&str>) -> Result<()> {
         parsing += (parsed - start).as_secs_f64();
         registering += parsed.elapsed().as_secs_f64();
     }
-    // The dataflow learns of them at its first close.
-    let early = tripletide::Timestamp::from_micros(0);
-    engine.push(
-        STREAM,
-        [Event { name: tripletide::Term::iri("urn:first"), time: early, triples: Vec::new() }],
-    )?;
-    engine.advance(STREAM, early + tripletide::Span::INSTANT)?;
-    engine.sync()?;
+    start(&engine)?;
     let bytes = (resident_bytes(std::process::id())? - before) / count as f64;
     let (many, rows) = throughput(&engine, &subscriptions, events()?)?;
 
@@ -105,21 +141,10 @@ pub(super) fn run(count: usize, window: Option<&str>) -> Result<()> {
     let (one, same_rows) = throughput(&engine, &[engine.register(&parse(0, &only)?)?], events()?)?;
     ensure!(rows == same_rows && rows > 0, "{rows} rows against {same_rows}");
 
-    print_heading(&[
-        "Subscriptions",
-        "Parsing",
-        "Registering",
-        "Memory of each",
-        "Events/s",
-        "One subscription",
-        "Rows",
-    ]);
-    println!(
-        "| {count} | {parsing:.1} s | {registering:.1} s, {:.1}x | {bytes:.0} B | {:.0}k, {:.0}% | {:.0}k | {rows} |",
-        registering / parsing,
-        many / 1e3,
-        many / one * 100.0,
-        one / 1e3,
-    );
+    Figures { parsing, registering, bytes, many, one }.print(if window.is_some() {
+        "On a window"
+    } else {
+        "On each event alone"
+    });
     Ok(())
 }

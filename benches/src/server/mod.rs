@@ -45,7 +45,7 @@ fn ingest(events: u64, only: &str) -> Result<()> {
         "100 events to a request",
         "1,000",
         "1,000, two connections",
-        "On disk",
+        "On disk, an event",
     ]);
     for benchmark in BENCHMARKS.iter().filter(|benchmark| benchmark.name.contains(only)) {
         let directory = tempfile::tempdir()?;
@@ -73,14 +73,8 @@ fn ingest(events: u64, only: &str) -> Result<()> {
         }
         let [run, rest @ ..] =
             times.map(|mut times| events as f64 / times.select_nth_unstable(1).1.as_secs_f64());
-        let cells = rest.map(|rate| format!("{:.0}k ({:.0}%)", rate / 1e3, 100.0 * rate / run));
-        println!(
-            "| {} | {:.0}k | {} | {} B an event |",
-            benchmark.name,
-            run / 1e3,
-            cells.join(" | "),
-            bytes / events
-        );
+        let cells = rest.map(|rate| format!("{:.0}k, {:.0}%", rate / 1e3, 100.0 * rate / run));
+        println!("| {} | {:.0}k | {} | {} B |", benchmark.name, run / 1e3, cells.join(" | "), bytes / events);
     }
     Ok(())
 }
@@ -157,7 +151,7 @@ fn latency(events: u64) -> Result<()> {
         let start = Instant::now();
         file.write_all(&[0; 4096]).and_then(|()| file.sync_all()).map(|()| start.elapsed())
     };
-    print_heading(&["", "p50", "p99", "p99.9"]);
+    print_heading(&["At 1,000 events a second, each matched alone", "p50", "p99", "p99.9"]);
     println!("| The disk's sync | {} |", percentiles((0..2000).map(sync).collect::<Result<_, _>>()?));
 
     let server = Server::start(data.path())?;
@@ -196,7 +190,9 @@ fn latency(events: u64) -> Result<()> {
     thread::sleep(Duration::from_secs(15));
     let before = server.processor_time()?;
     thread::sleep(Duration::from_secs(10));
-    println!("\nIdle for 10 s: {:.2} ms of processor time", server.processor_time()? - before);
+    println!();
+    print_heading(&["Idle for", "Processor time"]);
+    println!("| 10 s | {:.1} ms |", server.processor_time()? - before);
     Ok(())
 }
 
@@ -221,7 +217,12 @@ fn endurance(events: u64) -> Result<()> {
             text
         })
     };
-    print_heading(&["Events", "Memory", "Restart after SIGKILL", "Fetching the first event by its IRI"]);
+    print_heading(&[
+        "Events stored",
+        "Memory",
+        "Restart after SIGKILL",
+        "Fetching the first event by its IRI",
+    ]);
     for tenth in 1..=10 {
         let firsts = (events / 10 * (tenth - 1)..events / 10 * tenth).step_by(BATCH as usize);
         firsts

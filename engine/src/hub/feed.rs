@@ -13,6 +13,7 @@ use super::appender::Request;
 use super::evaluator::Command;
 use super::queries::Registered;
 use super::rights::{Reads, Right};
+use super::store::identities;
 use super::store::{Survives, log, streams};
 use super::{ALL_TIME, Hub, Numbered, Overflow, QueryDescription, QuerySettings};
 use crate::Error;
@@ -239,7 +240,7 @@ impl Events {
             let offsets = if times == ALL_TIME {
                 Some((1, stream.head.offset))
             } else {
-                log::offsets(db, &stream, &times)?
+                identities::offsets(db, &stream, &times)?
             };
             Ok((stream, offsets))
         })?;

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use data_encoding::BASE64;
+use oxrdf::vocab::xsd;
 use rayon::prelude::*;
 use tripletide_datasets::{Format, Input, Message, RecordOptions, Rejected, UNSTAMPED, is_identified};
 use tripletide_model::vocabulary::own;
@@ -11,7 +13,7 @@ use tripletide_model::{Event, Term, Timestamp};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::appender::{FURTHEST_AHEAD, Pace, Publication, Request};
-use super::store::log::{self, MESSAGE_NAMESPACE};
+use super::store::identities::{self, MESSAGE_NAMESPACE};
 use super::store::streams;
 use super::{BASE_IRI, Hub, Receipt, RecordSettings, check_name};
 use crate::service::lock;
@@ -19,9 +21,6 @@ use crate::watermark::START;
 use crate::{Error, subtree_prefix};
 
 const LONGEST_MESSAGE: u64 = 256 << 20;
-/// How much of a bad message its dead letter holds.
-const LONGEST_QUOTE: usize = 1 << 20;
-
 const MESSAGES_TO_A_LOT: usize = 8192;
 
 type Answer = crossbeam_channel::Receiver<Result<Receipt, Error>>;
@@ -77,7 +76,7 @@ pub struct Intake {
 struct Content {
     events: Vec<Event>,
     /// The cause and the text of each bad part.
-    faults: Vec<(String, String)>,
+    faults: Vec<(String, Term)>,
 }
 
 impl Hub {
@@ -225,7 +224,14 @@ impl Intake {
         };
         let alone = |delivery: &&Delivery| match read(delivery.payload.clone(), delivery.format) {
             (Ok(Message { events, .. }), rejected) => {
-                Content { events, faults: rejected.into_iter().map(fault).collect() }
+                let mut faults: Vec<_> = rejected.into_iter().map(fault).collect();
+                // A record's text has lost any bytes that were not valid in its encoding.
+                if let Some((_, text)) =
+                    faults.iter_mut().find(|(_, text)| text.lexical().contains(char::REPLACEMENT_CHARACTER))
+                {
+                    *text = quote(&delivery.payload);
+                }
+                Content { events, faults }
             }
             (Err(error), _) => {
                 Content { events: Vec::new(), faults: vec![(error.to_string(), quote(&delivery.payload))] }
@@ -257,11 +263,16 @@ impl Intake {
         Ok(deliveries.par_iter().map(alone).collect())
     }
 
-    fn dead_letter(&self, delivery: &Delivery, name: Option<Term>, (cause, text): (String, String)) -> Event {
+    fn dead_letter(
+        &self,
+        delivery: &Delivery,
+        name: Option<Term>,
+        (cause, payload): (String, Term),
+    ) -> Event {
         let name = name.unwrap_or_else(|| self.hub.mint_name());
-        let facts =
-            [("source", &*self.name), ("stream", &delivery.stream), ("cause", &cause), ("payload", &text)];
-        let triple = |(property, value)| [name.clone(), own(property), Term::string(value)];
+        let [source, stream, cause] = [&*self.name, &delivery.stream, &cause].map(Term::string);
+        let facts = [("source", source), ("stream", stream), ("cause", cause), ("payload", payload)];
+        let triple = |(property, value)| [name.clone(), own(property), value];
         let time = delivery.sent.filter(|sent| *sent <= self.hub.shared.options.clock.now());
         Event { triples: facts.map(triple).into(), name, time: time.unwrap_or(UNSTAMPED) }
     }
@@ -277,12 +288,14 @@ fn wait_for(answers: Vec<Answer>) -> Result<Tally, Error> {
     Ok(tally)
 }
 
-fn fault(Rejected { cause, text, .. }: Rejected) -> (String, String) {
-    (cause, quote(text.as_bytes()))
+fn fault(Rejected { cause, text, .. }: Rejected) -> (String, Term) {
+    (cause, Term::string(&text))
 }
 
-fn quote(payload: &[u8]) -> String {
-    String::from_utf8_lossy(&payload[..payload.len().min(LONGEST_QUOTE)]).into_owned()
+/// All of a message, so that it can be mended and sent again.
+fn quote(payload: &[u8]) -> Term {
+    str::from_utf8(payload)
+        .map_or_else(|_| Term::literal(&BASE64.encode(payload), xsd::BASE_64_BINARY.as_str()), Term::string)
 }
 
 fn is_one_record(Delivery { payload, format, .. }: &Delivery) -> bool {
@@ -331,7 +344,7 @@ fn identify(event: &mut Event, delivery: &Delivery, of_message: Option<Term>) {
         let name = match delivery.repeats_events {
             _ if event.name.is_iri() => None,
             true if event.time == UNSTAMPED => None,
-            true => Some(named_by(log::digest(event, event.time.micros() as u64, &mut Vec::new()))),
+            true => Some(named_by(identities::digest(event, event.time.micros() as u64, &mut Vec::new()))),
             false => of_message,
         };
         if let Some(name) = name {

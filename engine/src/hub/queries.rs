@@ -11,7 +11,7 @@ use super::evaluator::Command;
 use super::figures::{Account, Figures};
 use super::rights::{Reads, Right};
 use super::store::queries::{Charter, QueryId, Record};
-use super::store::{Survives, log, streams};
+use super::store::{Survives, identities, log, streams};
 use super::{Hub, QuerySettings, Reports, check_name, read};
 use crate::backgrounds::Sight;
 use crate::cohort::Title;
@@ -255,6 +255,7 @@ impl Hub {
         check_name("query", name)?;
         let application = self.prepare(name, definition, settings.clone().unwrap_or_default(), false)?;
         let (_, is_new) = self.ask(|reply| Command::Register(Box::new(application), reply))?;
+        self.shared.store.sync()?;
         if let Some(settings) = settings.filter(|_| !is_new) {
             self.adjust(name, |old| {
                 *old = settings;
@@ -276,7 +277,7 @@ impl Hub {
     fn prepare(
         &self,
         name: &str,
-        definition: Definition,
+        mut definition: Definition,
         settings: QuerySettings,
         is_ephemeral: bool,
     ) -> Result<Application, Error> {
@@ -300,7 +301,7 @@ impl Hub {
                 };
                 let offsets = definition
                     .from
-                    .map(|from| log::offsets(db, &stream, &(from..=Timestamp::MAX)))
+                    .map(|from| identities::offsets(db, &stream, &(from..=Timestamp::MAX)))
                     .transpose()?;
                 let past =
                     offsets.flatten().map(|(first, _)| log::place_before(db, &stream, first)).transpose()?;
@@ -308,6 +309,7 @@ impl Hub {
             };
             named.streams.iter().map(start).collect()
         })?;
+        definition.text.shrink_to_fit();
         let charter = Charter {
             definition,
             owner: self.user.clone(),

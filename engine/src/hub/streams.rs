@@ -6,19 +6,19 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tripletide_datasets::{Input, Message, RecordOptions, UNSTAMPED, is_identified};
+use tripletide_model::parcel::pack;
 use tripletide_model::{Event, Term, Timestamp};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::appender::{Publication, Request};
 use super::evaluator::Command;
 use super::rights::Right;
-use super::store::Survives;
 use super::store::log::{self, LONGEST_ENTRY, Run};
 use super::store::streams::{self, RequestKey, Stream};
+use super::store::{Survives, identities};
 use super::{ALL_TIME, Events, Feed, Hub, Next, StreamSettings, check_name};
 use crate::Error;
 use crate::engine::check_event;
-use tripletide_model::parcel::pack;
 
 /// What became of the events of one request, which are all on disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,7 +141,7 @@ impl Hub {
             stated.push(event);
         }
         let digest = |text: &mut _, event: &Arc<Event>| {
-            (key.is_some() || is_identified(event)).then(|| log::digest(event, seed, text))
+            (key.is_some() || is_identified(event)).then(|| identities::digest(event, seed, text))
         };
         let pack = |events: &[Arc<Event>]| {
             events.iter().all(|event| event.time != UNSTAMPED).then(|| pack(&(), events, [])).transpose()
@@ -159,7 +159,7 @@ impl Hub {
             pairs.clone().filter_map(|(event, digest)| Some((*digest)? ^ event.time.micros() as u128));
         let key = key.map(|key| RequestKey {
             key: self.private_digest(key).to_le_bytes(),
-            content: log::digest_all(content),
+            content: identities::digest_all(content),
         });
         let identities: Vec<_> =
             pairs.map(|(event, digest)| digest.filter(|_| is_identified(event))).collect();

@@ -21,11 +21,6 @@ use crate::service::lock;
 use crate::watermark::START;
 use crate::{Error, Notice, subtree_prefix};
 
-/// The next start removes an ephemeral query in any case.
-fn survives(charter: &Charter) -> Survives {
-    if charter.is_ephemeral { Survives::Crash } else { Survives::Anything }
-}
-
 impl Evaluator<'_> {
     pub(super) fn register(&mut self, application: Application) -> Result<(Arc<Registered>, bool), Error> {
         let (shared, Application { name, charter, settings, query, mut starts }) = (self.shared, application);
@@ -173,7 +168,9 @@ impl Evaluator<'_> {
         if lock(&query.status).is_removed {
             return Ok(());
         }
-        let deleted = self.shared.store.write(survives(&query.charter), |db| query.id.delete(db));
+        // The next start removes an ephemeral query in any case.
+        let survives = if query.charter.is_ephemeral { Survives::Crash } else { Survives::Anything };
+        let deleted = self.shared.store.write(survives, |db| query.id.delete(db));
         deleted.or_else(|error| if query.charter.is_ephemeral { Ok(()) } else { Err(error) })?;
         self.release(query.id);
         self.ended.retain(|ended| ended.registered.id != query.id);
@@ -211,7 +208,8 @@ fn create(
         derived.entry(output.clone()).or_default().absorb(&record.reads);
         (output, before)
     });
-    let created = shared.store.write(survives(charter), |db| {
+    // The caller waits for the disk, so that many can at once and no query does.
+    let created = shared.store.write(Survives::Crash, |db| {
         save_sources(shared, db, charter.output.as_deref())?;
         queries::create(db, *id, name, charter, &record)?;
         store(shared, db, registered, &post, START, &mut Vec::new())?;

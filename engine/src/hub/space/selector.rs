@@ -11,7 +11,7 @@ use super::entry::parse_turtle;
 use crate::Error;
 use crate::engine::check_triples;
 use crate::hub::Shared;
-use crate::hub::store::log;
+use crate::hub::store::identities;
 use crate::service::lock;
 
 /// The most selectors in one operation, those of its sub-queries included.
@@ -214,6 +214,6 @@ impl Shared {
     /// Stands for a context, whatever the order of its triples and the labels of its blank nodes.
     pub(super) fn context_digest(&self, triples: Vec<Triple>) -> (u128, Vec<Triple>) {
         let event = Event { name: Term::from(true), time: Timestamp::MIN, triples };
-        (log::digest(&event, self.seed, &mut Vec::new()), event.triples)
+        (identities::digest(&event, self.seed, &mut Vec::new()), event.triples)
     }
 }

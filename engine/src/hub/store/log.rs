@@ -1,33 +1,23 @@
 //! The log: runs of one stream's events and advances of its watermark, in the order of their arrival.
 
-use std::hash::Hasher;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
-use tripletide_model::{Event, Span, Term, Timestamp};
-use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128_with_seed};
-
 use tripletide_model::parcel::pack;
+use tripletide_model::{Event, Span, Term, Timestamp};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::streams::Stream;
-use super::unpack;
-use super::{body, execute, select};
+use super::{body, execute, identities, select, unpack};
 use crate::Error;
 use crate::hub::ALL_TIME;
 use crate::watermark::{END, START};
 
 /// The most events in one entry. Longer ones would compress better, but are packed on one thread.
 pub(crate) const LONGEST_ENTRY: usize = 512;
-/// The IRIs of events that are named after a broker's message, and are known by that alone.
-pub(crate) const MESSAGE_NAMESPACE: &str = "urn:tripletide:message:";
 const NAMES_TO_A_BLOCK: u64 = 500;
-// Bytes that UTF-8 never has.
-const LITERAL: u8 = 0xfd;
-const BLANK: u8 = 0xfe;
-const END_OF_TERM: u8 = 0xff;
 
 /// A point in one stream: after the entry at `position`, whose last event has `offset`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,48 +70,6 @@ pub(crate) struct Run {
     pub route: Option<Arc<str>>,
 }
 
-/// Stands for an event's name and content, whatever the order of its triples and the labels of its blank nodes.
-pub(crate) fn digest(event: &Event, seed: u64, text: &mut Vec<u8>) -> u128 {
-    if let Some(message) = event.name.as_iri().and_then(|iri| iri.strip_prefix(MESSAGE_NAMESPACE)) {
-        return xxh3_128_with_seed(message.as_bytes(), seed);
-    }
-    let mut labels = HashMap::default();
-    let mut hash = |terms: &[Term]| {
-        text.clear();
-        for term in terms {
-            if let Some(iri) = term.as_iri() {
-                text.extend_from_slice(iri.as_bytes());
-            } else if let Some(datatype) = term.datatype() {
-                let kind = term.as_string().and_then(|(_, language)| language).unwrap_or(datatype);
-                [term.lexical().as_bytes(), &[LITERAL], kind.as_bytes()]
-                    .iter()
-                    .for_each(|part| text.extend_from_slice(part));
-            } else {
-                let next = labels.len() as u32;
-                text.push(BLANK);
-                text.extend_from_slice(&labels.entry(term.clone()).or_insert(next).to_le_bytes());
-            }
-            text.push(END_OF_TERM);
-        }
-        xxh3_128_with_seed(text, seed)
-    };
-    let mut parts = Vec::with_capacity(event.triples.len() + 1);
-    parts.extend(event.triples.iter().map(|triple| hash(triple)));
-    parts.sort_unstable();
-    parts.dedup();
-    parts.push(hash(std::slice::from_ref(&event.name)));
-    text.clear();
-    parts.iter().for_each(|part| text.extend_from_slice(&part.to_le_bytes()));
-    xxh3_128_with_seed(text, seed)
-}
-
-/// Stands for some numbers, in their order.
-pub(crate) fn digest_all(parts: impl IntoIterator<Item = u128>) -> [u8; 16] {
-    let mut hasher = Xxh3::new();
-    parts.into_iter().for_each(|part| hasher.write(&part.to_le_bytes()));
-    hasher.digest128().to_le_bytes()
-}
-
 fn name_hash(name: &Term) -> [u8; 4] {
     (xxh3_64(name.lexical().as_bytes()) as u32).to_le_bytes()
 }
@@ -135,25 +83,12 @@ pub(crate) fn append(
     arrival: Arrival,
     promised: Timestamp,
 ) -> Result<Option<Appended>, Error> {
-    let mut index = db.prepare_cached("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)")?;
-    let watermark_before = stream.watermark_at(arrival.time);
-    let (mut watermark, mut offset) = (watermark_before, stream.head.offset);
-    let mut events = Vec::with_capacity(run.events.len());
-    for (number, event) in run.events.iter().enumerate() {
-        let digest = run.digests.get(number).copied().flatten().unwrap_or(u128::from(offset));
-        if index.execute((
-            stream.id,
-            event.time.micros(),
-            (digest >> 64) as i64,
-            digest as i64,
-            offset + 1,
-        ))? == 1
-        {
-            offset += 1;
-            stream.late += u64::from(event.time < watermark);
-            watermark = arrival.raise(watermark, event);
-            events.push(Arc::clone(event));
-        }
+    let (events, watermark_before) =
+        (identities::add_new(db, stream, run)?, stream.watermark_at(arrival.time));
+    let (mut watermark, offset) = (watermark_before, stream.head.offset + events.len() as u64);
+    for event in &events {
+        stream.late += u64::from(event.time < watermark);
+        watermark = arrival.raise(watermark, event);
     }
     if events.is_empty() && promised <= stream.watermark {
         return Ok(None);
@@ -290,17 +225,6 @@ pub(crate) fn events(
     Ok((found, reached))
 }
 
-/// The offsets of the first and the last event that have one of the `times`.
-pub(crate) fn offsets(
-    db: &Connection,
-    stream: &Stream,
-    times: &RangeInclusive<Timestamp>,
-) -> Result<Option<(u64, u64)>, Error> {
-    let sql = "SELECT min(offset), max(offset) FROM events WHERE stream = ? AND time BETWEEN ? AND ?";
-    let values = (stream.id, times.start().micros(), times.end().micros());
-    Ok(select(db, sql, values, |row| Ok(row.get::<_, Option<u64>>(0)?.zip(row.get(1)?)))?.pop())
-}
-
 /// The place just before the entry that has the event with this offset.
 pub(crate) fn place_before(db: &Connection, stream: &Stream, offset: u64) -> Result<Option<Place>, Error> {
     let sql = "SELECT position - 1, last_offset - count FROM log WHERE stream = ? AND last_offset >= ?
@@ -380,24 +304,10 @@ pub(crate) fn oldest(
 
 /// Removes the oldest entries. The caller saves the stream.
 pub(crate) fn remove(db: &Connection, stream: &mut Stream, entries: &[Old], seed: u64) -> Result<(), Error> {
-    let mut text = Vec::new();
     for Old { place, bytes, .. } in entries {
         let sql = "SELECT * FROM log WHERE position = ?";
         let entry = select(db, sql, [place.position], |row| read_entry(row).map(Some))?.pop();
-        for (event, offset) in entry.iter().flat_map(|entry| &entry.events).zip(stream.removed..) {
-            let sql =
-                "DELETE FROM events WHERE (stream, time, digest_high, digest_low, offset) = (?, ?, ?, ?, ?)";
-            let delete = |digest: u128| {
-                execute(
-                    db,
-                    sql,
-                    (stream.id, event.time.micros(), (digest >> 64) as i64, digest as i64, offset + 1),
-                )
-            };
-            if delete(digest(event, seed, &mut text))? == 0 {
-                delete(offset.into())?;
-            }
-        }
+        entry.iter().try_for_each(|entry| identities::remove(db, stream, &entry.events, seed))?;
         execute(db, "DELETE FROM log WHERE position = ?", [place.position])?;
         (stream.removed, stream.bytes) = (place.offset, stream.bytes.saturating_sub(*bytes));
     }

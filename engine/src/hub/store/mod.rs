@@ -3,6 +3,7 @@
 pub(super) mod bookmarks;
 pub(super) mod checkpoints;
 pub(super) mod containers;
+pub(super) mod identities;
 pub(super) mod knowledge;
 pub(super) mod log;
 pub(super) mod queries;

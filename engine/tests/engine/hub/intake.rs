@@ -1,7 +1,7 @@
 //! Messages from brokers, and subtrees of streams.
 
-use tripletide::hub::{Definition, Delivery, Feed, Intake, RecordSettings, Tally};
-use tripletide::{Engine, Knowledge, Timestamp};
+use tripletide::hub::{ALL_TIME, Definition, Delivery, Feed, Intake, RecordSettings, Tally};
+use tripletide::{Engine, Knowledge, Term};
 
 use super::{NOW, STREAM, Site, event, message, on_stream};
 use crate::support::{PREFIXES, assert_says, query, second, show};
@@ -34,11 +34,23 @@ fn a_redelivery_is_stored_once_and_a_bad_message_is_a_dead_letter() {
     let rdf = Delivery { payload: "<urn:a> <urn:b> [] .".into(), ..delivery(0, 5, 2) };
     let again = [rdf.clone(), bad, delivery(0, 2, 1), rdf];
     assert_eq!(intake(&site).take(&again, &[]).unwrap(), Tally { events: 1, duplicates: 2, dead_letters: 1 });
-    let letters =
-        site.hub.events("dead", None, Timestamp::MIN..=Timestamp::MAX).unwrap().read_to_present().unwrap();
+    let letters = site.hub.events("dead", None, ALL_TIME).unwrap().read_to_present().unwrap();
     let causes: Vec<_> = letters.iter().map(|(_, letter)| letter.triples[2][2].lexical()).collect();
     assert_eq!(causes.len(), 2);
     assert_says(&causes.join(" "), &["\"soon\" is not a time", "more than an hour ahead"]);
+}
+
+#[test]
+fn a_dead_letter_has_every_byte_of_its_message() {
+    let (site, long) = (Site::new(), format!("<urn:a> <urn:b> \"{}", "x".repeat(2 << 20)));
+    let payloads = [long.as_bytes(), b"\xff\x00\xfe", b"{\"t\": \"\xe4\"}"];
+    let bad = payloads.map(|payload| Delivery { payload: payload.into(), ..delivery(0, 1, 1) });
+    intake(&site).take(&bad, &[]).unwrap();
+    let letters = site.hub.events("dead", None, ALL_TIME).unwrap().read_to_present().unwrap();
+    let kept: Vec<_> = letters.iter().map(|(_, letter)| letter.triples[3][2].clone()).collect();
+    let binary = |text| Term::literal(text, "http://www.w3.org/2001/XMLSchema#base64Binary");
+    assert!(kept[0] == Term::string(&long));
+    assert_eq!(kept[1..], [binary("/wD+"), binary("eyJ0IjogIuQifQ==")]);
 }
 
 #[test]

@@ -140,6 +140,26 @@ fn retention_removes_the_oldest_and_spares_open_windows() {
 }
 
 #[test]
+fn repeats_anywhere_in_a_long_request_are_left_out() {
+    let (site, mut expected) = (Site::new(), Vec::new());
+    let requests = [
+        vec![40, 1000],
+        (1..=100).collect(),
+        (200..300).chain([250]).chain(300..900).collect(),
+        (1..1100).collect(),
+    ];
+    for times in requests {
+        let before = expected.len();
+        times.iter().for_each(|at| expected.extend((!expected.contains(at)).then_some(*at)));
+        let receipt = site.push(&times.iter().map(|at| (*at, 1)).collect::<Vec<_>>());
+        assert_eq!(receipt.accepted as usize, expected.len() - before);
+    }
+    for (offset, at) in (1..).zip(expected).step_by(7) {
+        assert_eq!(offsets(&site, None, second(at)..=second(at)).unwrap(), [offset]);
+    }
+}
+
+#[test]
 fn retention_by_size_keeps_the_newest() {
     let site = Site::with(|options| options.streams.retention.bytes = Some(20_000));
     (0..50).for_each(|batch| _ = site.push(&(1..=100).map(|at| (100 * batch + at, at)).collect::<Vec<_>>()));
