@@ -135,6 +135,19 @@ fn check_reports_profile_and_consistency() {
 }
 
 #[test]
+fn filters_are_applied_where_their_variables_are_matched() {
+    let query = "SELECT * FROM STREAM <s> [RANGE 1s STEP 1s] {
+        { ?a <p> ?x } UNION { ?a <q> ?x } OPTIONAL { ?a <r> ?y FILTER (?y > 2) } MINUS { ?a <s> 1 } BIND (1 AS ?one)
+        FILTER NOT EXISTS { ?a <t> 1 } FILTER (?x > 1) }";
+    let (_, plan, _) = run("explain -", query);
+    assert_eq!(
+        ["if (?x > 1)", "if (?y > 2)", "Filter"].map(|text| plan.matches(text).count()),
+        [2, 1, 0],
+        "{plan}"
+    );
+}
+
+#[test]
 fn explain_lists_only_the_rules_that_the_query_can_observe() {
     let ontology = read("examples/network.ttl") + ":FanWarning rdfs:subClassOf :Minor .";
     let (_, plan, _) = run("explain alerts.rq --ontology -", &ontology);

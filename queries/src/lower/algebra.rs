@@ -6,6 +6,7 @@ use tripletide_model::Term;
 
 use super::builder::Pairing;
 use super::conjunction::Conjunction;
+use super::offers::Offers;
 use super::{Context, Planner, Refusal, refuse};
 use crate::functions::EXTENSION;
 use crate::plan::{Expr, Function, NodeId, Operator, Step, Var, merged};
@@ -26,9 +27,29 @@ pub(crate) fn ground_term(term: Option<&GroundTerm>) -> Term {
 
 impl Planner<'_> {
     pub(super) fn lower(&mut self, pattern: &GraphPattern, context: &Context) -> Result<NodeId, Refusal> {
-        let mut parts = Default::default();
-        self.gather(pattern, context, &mut parts)?;
+        self.lower_taking(pattern, context, &mut Offers::default())
+    }
+
+    fn lower_taking(
+        &mut self,
+        pattern: &GraphPattern,
+        context: &Context,
+        offers: &mut Offers,
+    ) -> Result<NodeId, Refusal> {
+        let parts = self.gather_taking(pattern, context, offers)?;
         self.solve(parts)
+    }
+
+    fn gather_taking(
+        &mut self,
+        pattern: &GraphPattern,
+        context: &Context,
+        offers: &mut Offers,
+    ) -> Result<Conjunction, Refusal> {
+        let mut parts = Conjunction { offers: std::mem::take(offers), ..Conjunction::default() };
+        self.gather(pattern, context, &mut parts)?;
+        *offers = self.accept_offers(&mut parts);
+        Ok(parts)
     }
 
     /// Lowers a pattern that cannot be taken apart and joined in another order.
@@ -36,6 +57,7 @@ impl Planner<'_> {
         &mut self,
         pattern: &GraphPattern,
         context: &Context,
+        offers: &mut Offers,
     ) -> Result<NodeId, Refusal> {
         if self.nodes.len() > MOST_NODES {
             return refuse(
@@ -45,16 +67,19 @@ impl Planner<'_> {
         }
         match pattern {
             GraphPattern::LeftJoin { left, right, expression } => {
-                let (left, mut parts) = (self.lower(left, context)?, Default::default());
-                self.gather(right, context, &mut parts)?;
-                if let Some(node) = self.optional_lookups(left, &parts, expression.as_ref(), context)? {
+                let (left, mut own) = (self.lower_taking(left, context, offers)?, Offers::default());
+                expression.iter().for_each(|condition| own.add(condition));
+                let parts = self.gather_taking(right, context, &mut own)?;
+                let conditions =
+                    expression.as_ref().map(|condition| own.withdraw(condition)).unwrap_or_default();
+                if let Some(node) = self.optional_lookups(left, &parts, &conditions, context)? {
                     return Ok(node);
                 }
                 let right = self.solve(parts)?;
-                self.left_join(left, right, expression.as_ref(), None, context)
+                self.left_join(left, right, &conditions, None, context)
             }
             GraphPattern::Minus { left, right } => {
-                let left = self.lower(left, context)?;
+                let left = self.lower_taking(left, context, offers)?;
                 let right = self.lower(right, &Context { timed: false, ..context.clone() })?;
                 Ok(self.minus(left, right, context))
             }
@@ -65,13 +90,16 @@ impl Planner<'_> {
                     branches.push(&**right);
                     rest = left;
                 }
-                let branches =
-                    branches.into_iter().chain([rest]).rev().map(|branch| self.lower(branch, context));
+                branches.push(rest);
+                let mut copies = vec![offers.clone(); branches.len()];
+                let branches = branches.into_iter().rev().zip(&mut copies);
+                let branches = branches.map(|(branch, offers)| self.lower_taking(branch, context, offers));
                 let branches = branches.collect::<Result<Vec<_>, _>>()?;
+                offers.keep_left_in(&copies);
                 Ok(self.union(branches, context))
             }
             GraphPattern::Extend { inner, variable, expression } => {
-                let mut node = self.lower(inner, context)?;
+                let mut node = self.lower_taking(inner, context, offers)?;
                 let value = self.expression(expression, &mut node, context)?;
                 let variable = self.variable(variable);
                 if self.nodes.has(node, variable) {
@@ -135,23 +163,23 @@ impl Planner<'_> {
         &mut self,
         left: NodeId,
         right: &Conjunction,
-        condition: Option<&Expression>,
+        conditions: &[&Expression],
         context: &Context,
     ) -> Result<Option<NodeId>, Refusal> {
-        let Conjunction { patterns, closures, relations, filters } = right;
+        let Conjunction { patterns, closures, relations, filters, .. } = right;
         let is_in_outer_scope = context.scopes.iter().any(|scope| Some(scope.hidden[0]) != self.instance);
         let is_indexed = patterns.iter().all(|pattern| self.is_indexed(pattern));
         if !is_indexed || is_in_outer_scope || !closures.is_empty() || !relations.is_empty() {
             return Ok(None);
         }
         let mut steps = Vec::new();
-        if let Some(condition) = condition {
+        for condition in conditions {
             let Some(condition) = self.plain(condition) else { return Ok(None) };
             steps.push(Step::Filter(condition));
         }
         let (patterns, filters) = (patterns.clone(), filters.clone());
         let mut node =
-            self.solve(Conjunction { patterns, filters, relations: vec![left], closures: Vec::new() })?;
+            self.solve(Conjunction { patterns, filters, relations: vec![left], ..Conjunction::default() })?;
         while node != left {
             let Operator::Step { input, step } = self.nodes.operator(node) else { return Ok(None) };
             steps.insert(0, step.clone());
@@ -165,14 +193,14 @@ impl Planner<'_> {
         &mut self,
         left: NodeId,
         right: NodeId,
-        condition: Option<&Expression>,
+        conditions: &[&Expression],
         also: Option<Expr>,
         context: &Context,
     ) -> Result<NodeId, Refusal> {
         let mut read = self.nodes.columns(right).to_vec();
-        read.extend(condition.map(|condition| self.mentioned(condition)).unwrap_or_default());
+        read.extend(conditions.iter().flat_map(|condition| self.mentioned(condition)));
         let left = self.in_view_of(left, &read, context);
-        if condition.is_none() && also.is_none() && self.nodes.share_only_keys(left, right) {
+        if conditions.is_empty() && also.is_none() && self.nodes.share_only_keys(left, right) {
             let matched = self.nodes.join(left, right);
             let unmatched = self.nodes.without(left, right, self.nodes.shared(left, right));
             return Ok(self.nodes.union(vec![matched, unmatched]));
@@ -180,7 +208,7 @@ impl Planner<'_> {
 
         // A left row is unmatched unless a pair survives that has the values which the pairing read.
         read.extend(also.iter().flat_map(Expr::variables));
-        let reads_whole_row = condition.is_some_and(|condition| self.plain(condition).is_none());
+        let reads_whole_row = conditions.iter().any(|condition| self.plain(condition).is_none());
         let key: Vec<Var> = self
             .nodes
             .columns(left)
@@ -198,7 +226,7 @@ impl Planner<'_> {
             node = self.nodes.filter(node, also);
         }
         let mut matched = self.nodes.merge(Pairing { node, loose });
-        if let Some(condition) = condition {
+        for condition in conditions {
             matched = self.filter(matched, condition, context)?;
         }
         let restored = originals

@@ -5,6 +5,7 @@ use spargebra::term::{TermPattern, TriplePattern};
 use tripletide_model::vocabulary::abbreviate;
 
 use super::algebra::service_name;
+use super::offers::Offers;
 use super::paths::Closure;
 use super::{Context, Planner, Refusal, refuse};
 use crate::plan::{Atom, Expr, Names, NodeId, Pattern, Slot, Var, merged};
@@ -18,6 +19,8 @@ pub(super) struct Conjunction {
     pub closures: Vec<Closure>,
     pub relations: Vec<NodeId>,
     pub filters: Vec<Expr>,
+    /// Filters from further out, which its parts may take while they are gathered.
+    pub offers: Offers,
 }
 
 /// The operands of `a && b && …`.
@@ -71,7 +74,7 @@ impl Planner<'_> {
             }
             GraphPattern::Graph { name, inner } if self.gather_graph(name, inner, context, parts)? => {}
             GraphPattern::Filter { expr, inner } => self.gather_filtered(expr, inner, context, parts)?,
-            _ => parts.relations.push(self.lower_whole(pattern, context)?),
+            _ => parts.relations.push(self.lower_whole(pattern, context, &mut parts.offers)?),
         }
         Ok(())
     }
@@ -93,11 +96,12 @@ impl Planner<'_> {
         context: &Context,
         parts: &mut Conjunction,
     ) -> Result<(), Refusal> {
-        let mut group = Conjunction::default();
+        let mut group = Conjunction { offers: std::mem::take(&mut parts.offers), ..Conjunction::default() };
+        group.offers.add(condition);
         self.gather(inner, context, &mut group)?;
         let certain = self.certain_in(&group);
         let mut fixed = Vec::new();
-        for conjunct in conjuncts(condition) {
+        for conjunct in group.offers.withdraw(condition) {
             match self.plain(conjunct).filter(|filter| filter.variables().iter().all(|v| certain.contains(v)))
             {
                 Some(filter) => group.filters.push(filter),
@@ -105,11 +109,13 @@ impl Planner<'_> {
             }
         }
         if fixed.is_empty() {
+            parts.offers = group.offers;
             parts.patterns.append(&mut group.patterns);
             parts.closures.append(&mut group.closures);
             parts.relations.append(&mut group.relations);
             parts.filters.append(&mut group.filters);
         } else {
+            parts.offers = self.accept_offers(&mut group);
             let node = self.solve(group)?;
             parts
                 .relations
@@ -118,7 +124,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn certain_in(&self, parts: &Conjunction) -> Vec<Var> {
+    pub(super) fn certain_in(&self, parts: &Conjunction) -> Vec<Var> {
         let patterns = parts.patterns.iter().flat_map(Pattern::variables);
         let closures =
             parts.closures.iter().flat_map(|closure| closure.ends.iter().filter_map(|end| end.variable()));

@@ -7,6 +7,7 @@ pub(crate) mod expressions;
 mod forms;
 mod instances;
 mod join_order;
+mod offers;
 mod paths;
 mod scopes;
 mod select;

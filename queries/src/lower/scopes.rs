@@ -38,17 +38,21 @@ fn is_flat(pattern: &GraphPattern) -> bool {
     matches!(pattern, GraphPattern::Bgp { patterns } if !patterns.is_empty())
 }
 
+pub(super) fn variable_names(algebra: &impl ToString) -> Vec<String> {
+    let text = algebra.to_string();
+    let variables = tokenize(&text).into_iter().filter(|token| token.kind == Kind::Variable);
+    variables.map(|token| token.text[1..].into()).collect()
+}
+
 impl Planner<'_> {
     /// The variables that a piece of algebra has, among those met so far. A parameter or a context
     /// counts as the instance.
     pub(super) fn mentioned(&self, algebra: &impl ToString) -> Vec<Var> {
-        let text = algebra.to_string();
-        let variables = tokenize(&text).into_iter().filter(|token| token.kind == Kind::Variable);
         let variable = |name: &str| {
             let is_of_instance = name.starts_with(PARAMETER) || self.query.is_selector && name == CONTEXT;
             if is_of_instance { self.instance } else { self.names.get(name).copied() }
         };
-        merged(variables.filter_map(|token| variable(&token.text[1..])))
+        merged(variable_names(algebra).iter().filter_map(|name| variable(name)))
     }
 
     /// Gives a node the scopes whose hidden columns are among `columns`.

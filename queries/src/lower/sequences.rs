@@ -78,9 +78,9 @@ impl Planner<'_> {
                 Ok(self.nodes.filter(pairs, condition))
             }
             ("optionalseq" | "optionalequals", _) => {
-                self.left_join(right, left, None, Some(condition), context)
+                self.left_join(right, left, &[], Some(condition), context)
             }
-            _ => self.left_join(left, right, None, Some(condition), context),
+            _ => self.left_join(left, right, &[], Some(condition), context),
         }
     }
 
