@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 use tripletide_model::Term;
 
 /// Searching for this many keys before using any lets their cache misses overlap.
@@ -47,6 +48,15 @@ impl Keys {
     #[inline]
     pub(crate) fn get(&self, number: usize) -> &[Term] {
         &self.terms[number * self.width..][..self.width]
+    }
+
+    /// The numbers that some keys most likely have, with their terms brought into the cache; see [`Term::warm`].
+    #[inline]
+    pub(crate) fn warm<'a>(&self, keys: impl Iterator<Item = &'a [Term]>) -> SmallVec<[u32; 2 * BATCH]> {
+        let guess = |key| self.numbers.find(hash_terms(&self.hasher, key), |_| true).copied();
+        let guesses: SmallVec<_> = keys.filter_map(guess).collect();
+        guesses.iter().flat_map(|number| self.get(*number as usize)).for_each(Term::warm);
+        guesses
     }
 
     #[inline]

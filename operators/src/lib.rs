@@ -5,6 +5,7 @@
 //! our own, whose cost follows the change. Other joins and negation are differential's.
 
 mod aggregate;
+mod antijoin;
 mod archive;
 mod band;
 mod blueprint;
@@ -16,6 +17,7 @@ mod distinct;
 mod expression;
 mod frame;
 mod identify;
+mod join;
 mod keys;
 mod mapper;
 mod matcher;
@@ -25,7 +27,6 @@ mod reach;
 pub mod reason;
 mod render;
 mod rounds;
-mod sieve;
 mod sort_key;
 mod sources;
 mod star;

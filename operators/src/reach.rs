@@ -8,11 +8,12 @@
 //! of it still has an edge from the rest is grown back.
 
 use std::collections::VecDeque;
+use std::hint::black_box;
 
 use foldhash::HashMap;
 use tripletide_model::{Row, SmallMap, Term};
 
-use crate::keys::Keys;
+use crate::keys::{BATCH, Keys};
 use crate::stateful::{Change, Logic, Message, Output};
 
 pub(crate) const STARTS: u32 = 1;
@@ -137,6 +138,35 @@ impl Reach {
         lost.into_iter().for_each(|node| self.give(start, node, -1, output));
     }
 
+    /// Brings into the cache the nodes that some rows start with.
+    fn warm<'a>(&self, messages: impl Iterator<Item = &'a Message>) {
+        for id in self.keys.warm(messages.map(|message| &message.row[..self.keys.width()])) {
+            let Node { successors, predecessors, reached_by, .. } = &self.nodes[id as usize];
+            black_box(successors.len() + predecessors.len() + reached_by.len());
+        }
+    }
+
+    /// Adds some changes to those of the tick.
+    fn note(&mut self, batch: &mut [Change<Message>]) {
+        let (width, mut sources) = (self.keys.width(), Vec::with_capacity(batch.len()));
+        self.warm(batch.iter().map(|change| &change.0));
+        for (Message { port, row, .. }, _, diff) in batch.iter_mut() {
+            let from = self.node(&row[..width]);
+            if *port == STARTS {
+                *self.start_changes.entry(from).or_default() += *diff;
+            } else {
+                sources.push(from);
+                row.swap(width - 1, width);
+            }
+        }
+        let edges = batch.iter().filter(|change| change.0.port != STARTS);
+        self.warm(edges.clone().map(|change| &change.0));
+        for ((message, _, diff), from) in edges.zip(sources) {
+            let to = self.node(&message.row[..width]);
+            *self.edge_changes.entry((from, to)).or_default() += *diff;
+        }
+    }
+
     /// Applies the tick's changes to the edges, and gives the edges gained and those lost.
     fn change_edges(&mut self, changes: &[((Id, Id), isize)]) -> [Vec<(Id, Id)>; 2] {
         let [mut gained, mut lost] = [Vec::new(), Vec::new()];
@@ -161,17 +191,7 @@ impl Reach {
 
 impl Logic for Reach {
     fn tick(&mut self, changes: &mut [Change<Message>], output: &mut Output<'_>) {
-        let width = self.keys.width();
-        for (Message { port, row, .. }, _, diff) in changes {
-            let from = self.node(&row[..width]);
-            if *port == STARTS {
-                *self.start_changes.entry(from).or_default() += *diff;
-            } else {
-                row.swap(width - 1, width);
-                let to = self.node(&row[..width]);
-                *self.edge_changes.entry((from, to)).or_default() += *diff;
-            }
-        }
+        changes.chunks_mut(BATCH).for_each(|batch| self.note(batch));
         let edges: Vec<_> = std::mem::take(&mut self.edge_changes).into_iter().collect();
         let starts: Vec<_> = std::mem::take(&mut self.start_changes).into_iter().collect();
         starts

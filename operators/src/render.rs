@@ -13,17 +13,18 @@ use tripletide_model::{Row, Term, Timestamp};
 use tripletide_queries::plan::{Activity, Expr, NodeId, Operator, Plan, Step, Var};
 
 use crate::aggregate::{Aggregation, GROUPS};
+use crate::antijoin::antijoin;
 use crate::band::{Band, RIGHT};
 use crate::delay::Delay;
 use crate::distinct::Distinct;
 use crate::frame::Layout;
 use crate::identify::{CLOCK, Identify};
+use crate::join::Join;
 use crate::matcher::{Matches, arm_columns};
 use crate::pipeline::Pipeline;
 use crate::reach::{Reach, STARTS};
 use crate::reason::Share;
 use crate::rounds::{Outputs, in_rounds};
-use crate::sieve::Sieve;
 use crate::sources::{SharedStar, Source};
 use crate::star::Star;
 use crate::stateful::{Change, Collection, Logic, Message, route, stateful};
@@ -195,19 +196,14 @@ impl<'a, 'scope> Renderer<'a, 'scope> {
             Operator::Union(inputs) => {
                 self.concatenate(inputs.iter().map(|input| self.read(*input, columns, |row| row)).collect())
             }
-            Operator::Join { left, right, key, filters } if !filters.is_empty() => {
+            Operator::Join { left, right, key, filters } => {
                 let wanted: Vec<_> =
                     filters.iter().flat_map(Expr::variables).chain(columns.iter().copied()).collect();
                 let [ours, theirs] = [left, right].map(|side| self.others(*side, key, &wanted));
                 let inputs = [(left, &ours, 0), (right, &theirs, RIGHT)].map(|(side, others, port)| {
                     self.messages(*side, &[&key[..], others].concat(), port, key.len())
                 });
-                operate("Sieve", inputs.into(), Box::new(Sieve::new([key, &ours, &theirs], filters, columns)))
-            }
-            Operator::Join { left, right, key, .. } => {
-                let [ours, theirs] = [left, right].map(|side| self.others(*side, key, columns));
-                let places = within(&[&key[..], &ours, &theirs].concat());
-                join(self.keyed(*left, key, &ours), self.keyed(*right, key, &theirs), places)
+                operate("Join", inputs.into(), Box::new(Join::new([key, &ours, &theirs], filters, columns)))
             }
             Operator::Band { left, right, values, comparison } => {
                 let [ours, theirs] = [(left, values[0]), (right, values[1])]
@@ -220,8 +216,7 @@ impl<'a, 'scope> Renderer<'a, 'scope> {
             Operator::Antijoin { left, right, key } => {
                 let ours = self.others(*left, key, columns);
                 let places = within(&[&key[..], &ours].concat());
-                let matched = join(self.keyed(*left, key, &ours), self.keyed(*right, key, &[]), places);
-                self.read(*left, columns, |row| row).concat(matched.negate())
+                antijoin(self.keyed(*left, key, &ours), self.read(*right, key, |row| row), places)
             }
             Operator::Distinct(input) => {
                 let rows = self.messages(*input, columns, 0, columns.len());
@@ -395,28 +390,4 @@ impl<'a, 'scope> Renderer<'a, 'scope> {
             changes.iter().for_each(|(_, _, diff)| count(&mut activity[id.0], *diff as i64));
         })
     }
-}
-
-fn join<'scope>(
-    left: Collection<'scope, (Row, Row)>,
-    right: Collection<'scope, (Row, Row)>,
-    places: Vec<Var>,
-) -> Collection<'scope, Row> {
-    let pairs = left.join_map(right, move |key, ours, theirs| {
-        budget::charge(0);
-        assemble(&places, [key, ours, theirs])
-    });
-    pairs.inspect_batch(|_, changes| budget::charge(changes.iter().map(|(_, _, diff)| diff).sum()))
-}
-
-/// A row of the terms at `places` in the concatenation of `parts`.
-#[inline]
-fn assemble(places: &[Var], [first, second, third]: [&Row; 3]) -> Row {
-    let term = |place: usize| {
-        first
-            .get(place)
-            .or_else(|| second.get(place - first.len()))
-            .unwrap_or_else(|| &third[place - first.len() - second.len()])
-    };
-    places.iter().map(|place| term(place.0).clone()).collect()
 }

@@ -39,6 +39,12 @@ fn a_query_past_a_limit_is_refused() {
 }
 
 #[test]
+fn each_optional_does_not_double_the_work() {
+    let optional = |n| format!("OPTIONAL {{ {{ SELECT ?s (?o AS ?v{n}) {{ ?s :p ?o }} }} FILTER (?v{n} = ?o) }}");
+    assert_eq!(rows(&format!("SELECT * {{ ?s :p ?o {} }}", (0..60).map(optional).collect::<String>())), 1);
+}
+
+#[test]
 fn a_query_just_within_the_limits_is_answered() {
     assert_eq!(rows(&format!("SELECT * {}", nested("{ ?s :p ?o OPTIONAL ", "{}", "}", 120))), 1);
     assert_eq!(rows(&format!("SELECT * {}", nested("{ ?s :p ?o FILTER EXISTS ", "{}", "}", 60))), 1);

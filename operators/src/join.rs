@@ -1,4 +1,4 @@
-//! A join that tests each pair where its rows lie, and makes only those that pass.
+//! A join by hashing, which spares the copies that merging sorted arrangements makes. It tests each pair where its rows lie, and makes only those that pass.
 //!
 //! In: the rows of two sides, which start with the key. Out: the pairs for which the filters hold.
 //! State: for each key, the rows of each side.
@@ -16,7 +16,7 @@ use crate::stateful::{Change, Logic, Message, Output};
 /// What a row has besides the key.
 type Values = SmallVec<[Term; 2]>;
 
-pub(crate) struct Sieve {
+pub(crate) struct Join {
     keys: Keys,
     sides: Vec<[SmallMap<Values, isize>; 2]>,
     /// Where each side's values start in a frame.
@@ -26,7 +26,7 @@ pub(crate) struct Sieve {
     output: Vec<Var>,
 }
 
-impl Sieve {
+impl Join {
     pub(crate) fn new([key, left, right]: [&[Var]; 3], filters: &[Expr], output: &[Var]) -> Self {
         let mut layout = Layout::starting_with(&[key, left, right].concat());
         Self {
@@ -66,7 +66,7 @@ impl Sieve {
     }
 }
 
-impl Logic for Sieve {
+impl Logic for Join {
     fn tick(&mut self, changes: &mut [Change<Message>], output: &mut Output<'_>) {
         // Rows that leave go first, so that they never meet those that enter.
         changes.sort_by_key(|(.., diff)| *diff > 0);
