@@ -40,7 +40,8 @@ fn a_query_past_a_limit_is_refused() {
 
 #[test]
 fn each_optional_does_not_double_the_work() {
-    let optional = |n| format!("OPTIONAL {{ {{ SELECT ?s (?o AS ?v{n}) {{ ?s :p ?o }} }} FILTER (?v{n} = ?o) }}");
+    let optional =
+        |n| format!("OPTIONAL {{ {{ SELECT ?s (?o AS ?v{n}) {{ ?s :p ?o }} }} FILTER (?v{n} = ?o) }}");
     assert_eq!(rows(&format!("SELECT * {{ ?s :p ?o {} }}", (0..60).map(optional).collect::<String>())), 1);
 }
 

@@ -210,10 +210,17 @@ impl Pass<'_> {
         let stratum = &self.rules.strata[self.stratum];
         let own: SmallVec<[&Graph; 2]> = [&*self.target].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &own, background: self.background };
-        let classes = OnceCell::new();
+        let (classes, has_aliases) = (OnceCell::new(), OnceCell::new());
         for reader in stratum.readers.matching(fact[1], fact[2]) {
             let may_match = self.queue.census.as_mut().is_none_or(|census| census.count(reader));
             if !may_match || reader.is_negated || !starts(reader) {
+                continue;
+            }
+            // Every fact starts the rules that copy it to equal names, and few have any.
+            if let Some((same, _)) =
+                self.rules.same.as_ref().filter(|_| reader.role.copies() && reader.atom > 0)
+                && !has_aliases.get_or_init(|| facts.has_any_subject(fact, same))
+            {
                 continue;
             }
             let (rule, atom) = (stratum.compiled(reader.rule), reader.atom.into());

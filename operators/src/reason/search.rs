@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tripletide_model::{Expiration, Graph, Neighbours, Term};
+use tripletide_model::{Expiration, Graph, Neighbours, Relation, Term};
 use tripletide_queries::plan::Atom;
 use tripletide_queries::rules::Role;
 
@@ -21,10 +21,18 @@ pub(super) struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
+    fn relations(self, predicate: &Term) -> impl Iterator<Item = &'a Relation> {
+        self.own.iter().copied().chain(self.background).filter_map(|graph| graph.relation(predicate))
+    }
+
+    /// Whether any of some terms is a subject of a predicate.
+    pub(super) fn has_any_subject(self, terms: [&Term; 3], predicate: &Term) -> bool {
+        self.relations(predicate).any(|relation| terms.iter().any(|term| relation.objects_of(term).is_some()))
+    }
+
     /// The objects of a subject and a predicate, in each graph that has any.
     pub(super) fn objects_of(self, subject: &Term, predicate: &Term) -> SmallVec<[&'a Neighbours; 3]> {
-        let graphs = self.own.iter().copied().chain(self.background);
-        graphs.filter_map(|graph| graph.relation(predicate)?.objects_of(subject)).collect()
+        self.relations(predicate).filter_map(|relation| relation.objects_of(subject)).collect()
     }
 }
 

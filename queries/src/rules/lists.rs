@@ -1,7 +1,7 @@
 //! The rules of OWL 2 RL that need a whole list. Their size stays linear in its length, except for
 //! disjoint properties, which are checked pair by pair.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashSet;
 use tripletide_model::vocabulary::expand;
@@ -18,17 +18,21 @@ const Y: Slot = Slot::Variable(Var(1));
 
 /// The members of a list; none if it never ends.
 pub(super) fn members(graph: &Graph, list: &Term) -> Vec<Term> {
-    let [first, rest, nil] = ["rdf:first", "rdf:rest", "rdf:nil"].map(expand);
+    static VOCABULARY: LazyLock<[Term; 3]> =
+        LazyLock::new(|| ["rdf:first", "rdf:rest", "rdf:nil"].map(expand));
+    let [first, rest, nil] = &*VOCABULARY;
+    let [first, rest] = [first, rest].map(|property| graph.relation(property));
     let mut members = Vec::new();
     let mut visited = HashSet::default();
-    let mut cell = list.clone();
+    let mut cell = list;
     while cell != nil {
         // A cell has several values only if they are the same by owl:sameAs, and then any will do.
-        let [member, next] = [&first, &rest].map(|property| graph.objects(&cell, property).into_iter().min());
+        let [member, next] =
+            [first, rest].map(|relation| relation?.objects_of(cell)?.iter().map(|(value, _)| value).min());
         let (Some(member), Some(next), true) = (member, next, visited.insert(cell)) else {
             return Vec::new();
         };
-        members.push(member);
+        members.push(member.clone());
         cell = next;
     }
     members

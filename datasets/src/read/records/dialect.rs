@@ -1,10 +1,11 @@
 //! Finds the separator and the header of CSV, from its first rows.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use csv::ReaderBuilder;
+use csv::{ByteRecord, ReaderBuilder};
 
-use super::fields::{BUILT_IN, essence, variables};
+use super::fields::{BUILT_IN, essence, essential, variables};
 use super::numbers::plain;
 use super::options::RecordOptions;
 use super::times::looks_like_a_date;
@@ -37,10 +38,25 @@ fn width(row: &Row) -> usize {
     row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
 }
 
-/// The commonest size of the rows that are not empty, and how many have it.
-fn commonest(rows: &[Row], size: impl Fn(&Row) -> usize) -> (usize, usize) {
+fn each_row(text: &[u8], separator: u8, mut visit: impl FnMut(&ByteRecord)) {
+    let (mut parser, mut row) = (reader(separator).from_reader(text), ByteRecord::new());
+    while let Ok(true) = parser.read_byte_record(&mut row) {
+        visit(&row);
+    }
+}
+
+/// Bytes that are not UTF-8 are refused later, with their line.
+fn cells(row: &ByteRecord) -> impl Iterator<Item = Cow<'_, str>> {
+    row.iter().map(|cell| match str::from_utf8(cell) {
+        Ok(cell) => cell.trim().into(),
+        Err(_) => String::from_utf8_lossy(cell).trim().to_owned().into(),
+    })
+}
+
+/// The commonest of some sizes, and how many have it.
+fn commonest(sizes: impl IntoIterator<Item = usize>) -> (usize, usize) {
     let mut counts = BTreeMap::new();
-    rows.iter().filter(|row| width(row) > 0).for_each(|row| *counts.entry(size(row)).or_default() += 1);
+    sizes.into_iter().for_each(|size| *counts.entry(size).or_default() += 1);
     counts.into_iter().max_by_key(|(_, count)| *count).unwrap_or_default()
 }
 
@@ -54,35 +70,32 @@ impl Dialect {
     /// `None` if the text has no header, or not yet.
     pub(super) fn find(text: &[u8], options: &RecordOptions) -> Result<Option<Self>, Fault> {
         let expected = expected(options);
-        let known = |row: &Row| row.iter().filter(|cell| expected.contains(&essence(cell))).count();
-        let tables = SEPARATORS.map(|separator| {
-            let records = reader(separator).from_reader(text).into_byte_records().flatten();
-            let cells = |record: csv::ByteRecord| {
-                record.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect()
-            };
-            (separator, records.map(cells).collect::<Vec<Row>>())
-        });
-        let fit = |(separator, rows): &(u8, Vec<Row>)| {
-            let (columns, alike) = commonest(rows, Vec::len);
+        let is_expected = |cell: &str| expected.iter().any(|name| essential(cell).eq(name.chars()));
+        let known = |row: &Row| row.iter().filter(|cell| is_expected(cell)).count();
+        let fit = |separator: &u8| {
+            let (mut sizes, mut first_rows) = (Vec::new(), Vec::new());
+            each_row(text, *separator, |row| {
+                sizes.extend(cells(row).any(|cell| !cell.is_empty()).then_some(row.len()));
+                if first_rows.len() < HEADER_WITHIN {
+                    first_rows.push((row.len(), cells(row).filter(|cell| is_expected(cell)).count()));
+                }
+            });
+            let (columns, alike) = commonest(sizes);
             let named = match options.fields.len() {
-                0 => rows
-                    .iter()
-                    .take(HEADER_WITHIN)
-                    .filter(|row| row.len() >= columns)
-                    .map(known)
-                    .max()
-                    .unwrap_or(0),
-                given => usize::from(given == columns),
+                0 => first_rows.iter().filter(|(size, _)| *size >= columns).map(|(_, known)| *known).max(),
+                given => Some(usize::from(given == columns)),
             };
-            (named, columns > 1, alike, columns > 1 || *separator == b',')
+            (named.unwrap_or(0), columns > 1, alike, columns > 1 || *separator == b',')
         };
-        let Some((separator, mut rows)) = tables.into_iter().max_by_key(fit) else { return Ok(None) };
+        let (separator, mut rows) =
+            (SEPARATORS.into_iter().max_by_key(fit).unwrap_or(b','), Vec::<Row>::new());
+        each_row(text, separator, |row| rows.push(cells(row).map(Cow::into_owned).collect()));
         if !options.fields.is_empty() {
             return Ok(Some(Self { separator, names: options.fields.clone(), preamble: 0, sample: rows }));
         }
 
         // A title is narrower than the table, or fills only one cell.
-        let (usual, _) = commonest(&rows, width);
+        let (usual, _) = commonest(rows.iter().map(width).filter(|width| *width > 0));
         let is_wide = |row: &Row| {
             let filled = row.iter().filter(|cell| !cell.is_empty()).count();
             width(row) >= usual.max(1) && (filled > 1 || filled == 1 && usual <= 2)

@@ -11,7 +11,11 @@ pub(super) const ROW_NUMBER: &str = "ROWNUM";
 
 /// What is left of a name however it is typed.
 pub(crate) fn essence(name: &str) -> String {
-    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    essential(name).collect()
+}
+
+pub(super) fn essential(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
 /// A name as a variable or a prefixed name can have it.
