@@ -1,55 +1,44 @@
-//! Reads Jelly's frames, in order, since each builds on the lookup tables of those before it.
+//! Cuts Jelly into frames. One thread at a time decodes some, and gathers their statements while the next decodes.
 
-use std::io::{BufRead, BufReader, Read};
+use std::cell::RefCell;
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
-use prost::Message;
-use tripletide_model::{Term, Triple, is_legal};
-
-use super::columns::cells;
-use super::lookups::{Lookups, NOT_RDF_1_1};
-use super::proto::{Columns, Options};
-use super::rows::{each_field, fields, iri};
+use super::decode::Decoder;
 use crate::error::Fault;
-use crate::read::{Bytes, Collector, Cutter, Framing, Job, Piece, PieceReader, Whole, check_expansion};
+use crate::read::{Bytes, Collector, Cutter, Job, Piece, PieceReader, Whole};
 
 const LONGEST_FRAME: u64 = 256 << 20;
-/// A few bytes can ask for any number of repeated rows.
-const MOST_ROWS: u32 = 1 << 22;
-const STRETCH: usize = 256 << 10;
-
-// The tags of the kinds of row.
-const OPTIONS: u32 = 1;
-const TRIPLE: u32 = 2;
-const QUAD: u32 = 3;
-const GRAPH_START: u32 = 4;
-const GRAPH_END: u32 = 5;
-const NAMESPACE: u32 = 6;
-const NAME: u32 = 9;
-const DATATYPE: u32 = 11;
-// The kinds of term.
-const IRI: u32 = 0;
-const BLANK: u32 = 1;
-const LITERAL: u32 = 2;
-const DEFAULT_GRAPH: u32 = 2;
+const STRETCH: usize = 128 << 10;
 
 pub(crate) fn parse<C: Collector>(job: Job<C>, bytes: Bytes, scope: usize, is_limited: bool) {
-    let frames = Frames { bytes: BufReader::with_capacity(2 * STRETCH, bytes), count: 0 };
-    Job { threads: 1, is_rejecting: false, ..job }.run(frames, || {
-        let mut reader = FrameReader { scope, is_limited, ..FrameReader::default() };
-        reader.lookups.scope = format!("b{scope}");
-        reader
-    });
+    let (bytes, decoder) = (BufReader::with_capacity(4 * STRETCH, bytes), Decoder::new(scope, is_limited));
+    let frames = Frames { bytes, decoder, frame: Vec::new(), count: 0 };
+    // Decoding is two thirds of the work, so more threads would only wait.
+    Job { threads: job.threads.min(2), is_rejecting: false, ..job }.run(frames, || Gatherer);
 }
 
 /// A frame's number stands in for a line's.
 struct Frames {
     bytes: BufReader<Bytes>,
+    decoder: Decoder,
+    frame: Vec<u8>,
     count: u64,
 }
 
+/// The messages of some frames, and after them empty ones whose room is used again.
+#[derive(Default)]
+struct Messages {
+    all: Vec<RefCell<Whole>>,
+    filled: usize,
+    bytes: usize,
+}
+
 impl Frames {
-    fn append(&mut self, content: &mut Vec<u8>) -> std::io::Result<bool> {
+    /// Says whether there was another frame.
+    fn read_frame(&mut self) -> io::Result<bool> {
+        let content = &mut self.frame;
+        content.clear();
         let start = self.bytes.fill_buf()?;
         // A lone frame may come without its length, and then starts with a row that holds options.
         if self.count == 1 && matches!(start, [10, 10, 10, ..] | [10, 0..=9 | 11.., ..]) {
@@ -64,38 +53,48 @@ impl Frames {
         }
         let length = prost::decode_length_delimiter(&prefix[..size])?;
         if length as u64 > LONGEST_FRAME {
-            return Err(std::io::Error::other("it is longer than the limit of 256 MiB"));
+            return Err(io::Error::other("it is longer than the limit of 256 MiB"));
         }
-        let start = content.len();
-        content.resize(start + length, 0);
-        self.bytes.read_exact(&mut content[start..]).map(|()| true)
+        content.resize(length, 0);
+        self.bytes.read_exact(content).map(|()| true)
     }
 }
 
 impl Cutter for Frames {
-    type Content = Vec<u8>;
+    type Content = Messages;
 
-    fn clear(&mut self, content: &mut Vec<u8>) {
-        content.clear();
+    fn clear(&mut self, messages: &mut Messages) {
+        (messages.filled, messages.bytes) = (0, 0);
+        self.decoder.renew();
     }
 
-    fn cut(&mut self, content: &mut Vec<u8>) -> Result<Option<(Range<usize>, u64)>, Fault> {
-        let start = content.len();
+    fn cut(&mut self, messages: &mut Messages) -> Result<Option<(Range<usize>, u64)>, Fault> {
         self.count += 1;
-        let has_frame = self.append(content).map_err(|error| match error.kind() {
-            std::io::ErrorKind::UnexpectedEof => fault(self.count, "it is cut short"),
+        let has_frame = self.read_frame().map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => fault(self.count, "it is cut short"),
             _ => fault(self.count, error),
         })?;
-        Ok(has_frame.then_some((start..content.len(), self.count)))
+        if !has_frame {
+            return Ok(None);
+        }
+        let start = messages.filled;
+        messages.bytes += self.frame.len() + 1;
+        let mut keep = |whole: &mut Whole| {
+            messages.all.resize_with(messages.all.len().max(messages.filled + 1), RefCell::default);
+            std::mem::swap(messages.all[messages.filled].get_mut(), whole);
+            messages.filled += 1;
+        };
+        self.decoder.frame(&self.frame, self.count, &mut keep).map_err(|cause| fault(self.count, cause))?;
+        Ok(Some((start..messages.filled, self.count)))
     }
 
-    fn should_pause(&self, content: &Vec<u8>) -> bool {
+    fn should_pause(&self, messages: &Messages) -> bool {
         let mut rest = self.bytes.buffer();
-        content.len() > STRETCH
+        messages.bytes > STRETCH
             || !prost::decode_length_delimiter(&mut rest).is_ok_and(|next| next <= rest.len())
     }
 
-    fn quote(_: &Vec<u8>, _: &Piece) -> String {
+    fn quote(_: &Messages, _: &Piece) -> String {
         String::new()
     }
 }
@@ -104,186 +103,17 @@ fn fault(frame: u64, cause: impl std::fmt::Display) -> Fault {
     Fault::at(frame, format!("frame {frame} of Jelly: {cause}"))
 }
 
-#[derive(Default)]
-struct FrameReader {
-    scope: usize,
-    is_limited: bool,
-    size: u64,
-    options: Option<Options>,
-    lookups: Lookups,
-    /// The last triple of the frames before, and the graph of the last statement.
-    last: Triple,
-    graph: Term,
-    messages: u64,
-    whole: Whole,
-}
+struct Gatherer;
 
-impl PieceReader<Vec<u8>> for FrameReader {
-    fn renew(&mut self) {
-        self.lookups.epoch += 1;
-    }
-
+impl PieceReader<Messages> for Gatherer {
     fn read(
         &mut self,
-        content: &Vec<u8>,
+        messages: &Messages,
         piece: &Piece,
         collector: &mut impl Collector,
     ) -> Result<(), Fault> {
-        let bytes = &content[piece.range.clone()];
-        self.size += bytes.len() as u64;
-        self.whole.line = piece.line;
-        self.frame(bytes, collector).map_err(|cause| fault(piece.line, cause))
-    }
-}
-
-impl FrameReader {
-    fn frame(&mut self, bytes: &[u8], collector: &mut impl Collector) -> Result<(), String> {
-        let mut columns = None;
-        each_field(bytes, |tag, _, bytes| match tag {
-            1 => each_field(bytes, |kind, _, row| self.row(kind, row)),
-            2 => Columns::decode(bytes).map(|found| columns = Some(found)).map_err(|error| error.to_string()),
-            _ => Ok(()),
-        })?;
-        columns.iter().try_for_each(|columns| self.columns(columns, collector))?;
-        self.hand_over(collector)
-    }
-
-    fn hand_over(&mut self, collector: &mut impl Collector) -> Result<(), String> {
-        let Some(last) = self.whole.triples.last() else { return Ok(()) };
-        self.last.clone_from(last);
-        self.messages += 1;
-        if !self.whole.has_graphs() {
-            self.whole.name = Term::blank(&format!("b{}r{}", self.scope, self.messages));
-        }
-        collector.add_whole(&mut self.whole).map_err(|fault| fault.cause)
-    }
-
-    fn configure(&mut self, options: Options) -> Result<(), String> {
-        if options.version > 3 {
-            return Err(format!("version {} is later than 3, the last that is supported", options.version));
-        }
-        let Lookups { names, prefixes, datatypes, .. } = &mut self.lookups;
-        names.resize(options.names, false)?;
-        prefixes.resize(options.prefixes, false)?;
-        datatypes.resize(options.datatypes, true)?;
-        if options.version == 3 {
-            [names, prefixes, datatypes].into_iter().for_each(|table| table.restart());
-        }
-        // The last digit of a logical type says whether frames are graphs or datasets.
-        let is_grouped = options.stream_type == 1 || matches!(options.logical_type % 10, 3 | 4);
-        self.whole.framing = if is_grouped { Framing::Message } else { Framing::None };
-        self.options = Some(options);
-        Ok(())
-    }
-
-    #[inline]
-    fn row(&mut self, kind: u32, row: &[u8]) -> Result<(), String> {
-        match kind {
-            OPTIONS => self.configure(Options::decode(row).map_err(|error| error.to_string())?)?,
-            _ if self.options.is_none() => return Err("the stream does not start with its options".into()),
-            TRIPLE | QUAD => self.statement(row)?,
-            GRAPH_START => {
-                self.graph = match fields(row)? {
-                    [Some((_, name)), _] => self.term(IRI, name)?,
-                    [_, Some((_, label))] => self.term(BLANK, label)?,
-                    _ => Term::UNBOUND,
-                }
-            }
-            GRAPH_END => self.graph = Term::UNBOUND,
-            NAMESPACE if let [_, Some((_, name))] = fields(row)? => self.lookups.advance(iri(name)?),
-            NAME..=DATATYPE => {
-                let Lookups { names, prefixes, datatypes, .. } = &mut self.lookups;
-                let [(id, _), (_, value)] = fields(row)?.map(Option::unwrap_or_default);
-                [names, prefixes, datatypes][(kind - NAME) as usize].set(id, value)?;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Each position has four tags, one for each kind of term. One that is absent is as in the statement before.
-    #[inline]
-    fn statement(&mut self, row: &[u8]) -> Result<(), String> {
-        let mut given = [None; 4];
-        each_field(row, |tag, _, bytes| {
-            given
-                .get_mut((tag as usize - 1) / 4)
-                .into_iter()
-                .for_each(|term| *term = Some(((tag - 1) % 4, bytes)));
-            Ok(())
-        })?;
-        let mut triple = Triple::default();
-        for (position, term) in triple.iter_mut().enumerate() {
-            *term = match given[position] {
-                Some((kind, bytes)) => self.term(kind, bytes)?,
-                None => self.whole.triples.last().unwrap_or(&self.last)[position].clone(),
-            };
-        }
-        match given[3] {
-            Some((DEFAULT_GRAPH, _)) => self.graph = Term::UNBOUND,
-            Some((kind, bytes)) => self.graph = self.term(kind, bytes)?,
-            None => {}
-        }
-        self.add(triple)
-    }
-
-    #[inline(always)]
-    fn term(&mut self, kind: u32, bytes: &[u8]) -> Result<Term, String> {
-        match kind {
-            IRI => self.lookups.iri(iri(bytes)?),
-            BLANK => self.lookups.blank(bytes),
-            LITERAL => {
-                let [lexical, language, datatype] = fields(bytes)?;
-                let (language, datatype) = (language.map(|(_, tag)| tag), datatype.map(|(id, _)| id));
-                self.lookups.literal(lexical.unwrap_or_default().1, language, datatype)
-            }
-            _ => Err(NOT_RDF_1_1.into()),
-        }
-    }
-
-    #[inline(always)]
-    fn add(&mut self, triple: Triple) -> Result<(), String> {
-        if !is_legal(triple.each_ref()) || !triple.iter().all(Term::is_bound) || self.graph.is_literal() {
-            return Err("a statement lacks a term, or has one where RDF does not allow it".into());
-        }
-        if self.is_limited {
-            self.lookups.expanded += 64;
-            check_expansion(self.size, self.lookups.expanded).map_err(|error| error.to_string())?;
-        }
-        self.whole.push(&self.graph, triple);
-        Ok(())
-    }
-
-    fn columns(&mut self, batch: &Columns, collector: &mut impl Collector) -> Result<(), String> {
-        if batch.rows > MOST_ROWS {
-            return Err(format!("it has more statements than the limit of {MOST_ROWS}"));
-        }
-        let Lookups { names, prefixes, datatypes, .. } = &mut self.lookups;
-        for (table, runs) in
-            [(names, &batch.names), (prefixes, &batch.prefixes), (datatypes, &batch.datatypes)]
-        {
-            for run in runs {
-                let ids = [run.id].into_iter().chain(std::iter::repeat(0));
-                ids.zip(&run.values).try_for_each(|(id, value)| table.set(id, value))?;
-            }
-        }
-        let columns = [&batch.subjects, &batch.predicates, &batch.objects, &batch.graphs];
-        let [subjects, predicates, objects, graphs] =
-            columns.map(|column| cells(column.as_ref(), batch.rows as usize, &mut self.lookups));
-        let mut columns = [subjects?, predicates?, objects?, graphs?].map(Vec::into_iter);
-        let has_messages = self.options.as_ref().is_some_and(|options| options.stream_type == 1);
-        for length in batch.message_lengths.iter().chain([&batch.rows]) {
-            for _ in 0..columns[0].len().min(*length as usize) {
-                let mut quad = columns.each_mut().map(|column| column.next().unwrap_or_default());
-                for node in quad.iter_mut().filter(|term| has_messages && term.is_blank()) {
-                    *node = Term::blank(&format!("m{}{}", self.messages, node.lexical()));
-                }
-                let [subject, predicate, object, graph] = quad;
-                self.graph = graph;
-                self.add([subject, predicate, object])?;
-            }
-            self.hand_over(collector)?;
-        }
-        Ok(())
+        let mut messages = messages.all[piece.range.clone()].iter();
+        let added = messages.try_for_each(|whole| collector.add_whole(&mut whole.borrow_mut()));
+        added.map_err(|found| fault(piece.line, found.cause))
     }
 }
