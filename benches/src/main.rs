@@ -21,6 +21,11 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tripletide::workloads::{BENCHMARKS, Scale};
 
+/// That of the command, for the baselines too.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// Times Tripletide against its baselines.
 #[derive(Parser)]
 struct Arguments {

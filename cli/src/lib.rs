@@ -24,6 +24,11 @@ use std::process;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+/// Events are made on one thread and freed on another, at which glibc's allocator is slow.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// Standing SPARQL queries over windows of RDF events, with incremental OWL reasoning.
 #[derive(Parser)]
 #[command(name = "tripletide", bin_name = "tripletide", version)]
