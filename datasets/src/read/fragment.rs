@@ -100,6 +100,8 @@ pub(super) struct Fragmenter {
     has_seen_time: bool,
     /// The last fragment's triples, which move to a vector of their own size when it is complete.
     triples: Vec<Triple>,
+    /// Its timestamps in the default graph, which it keeps only if it is no graph.
+    stamps: Vec<Triple>,
 }
 
 impl Fragmenter {
@@ -110,6 +112,7 @@ impl Fragmenter {
             batch: Fragments::default(),
             has_seen_time: false,
             triples: Vec::new(),
+            stamps: Vec::new(),
         }
     }
 
@@ -118,9 +121,14 @@ impl Fragmenter {
     }
 
     fn complete_last(&mut self) {
-        if let Some(last) = self.batch.fragments.last_mut().filter(|_| !self.triples.is_empty()) {
+        let Some(last) = self.batch.fragments.last_mut() else { return };
+        if !self.triples.is_empty() {
             last.triples = self.triples.drain(..).collect();
         }
+        if !last.is_graph && !self.stamps.is_empty() {
+            last.rare.get_or_insert_default().stamps.append(&mut self.stamps);
+        }
+        self.stamps.clear();
     }
 
     #[inline]
@@ -151,10 +159,7 @@ impl Fragmenter {
     /// Adds a triple to the last fragment. It `is_stamp` if it is a timestamp in the default graph.
     #[inline(always)]
     fn keep(&mut self, triple: Triple, is_stamp: bool) {
-        match self.batch.fragments.last_mut() {
-            Some(fragment) if is_stamp => fragment.rare.get_or_insert_default().stamps.push(triple),
-            _ => self.triples.push(triple),
-        }
+        if is_stamp { self.stamps.push(triple) } else { self.triples.push(triple) }
     }
 
     #[inline]
@@ -284,6 +289,7 @@ impl Collector for Fragmenter {
         let before = self.batch.fragments.len();
         add(self).inspect_err(|_| {
             self.triples.clear();
+            self.stamps.clear();
             self.batch.fragments.truncate(before);
         })
     }
