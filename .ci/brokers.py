@@ -16,7 +16,7 @@ from kafka_log import TransactionLog
 from services import (
     PASSWORD,
     USER,
-    ActiveMq,
+    ActiveMQ,
     Broker,
     Kafka,
     Mosquitto,
@@ -86,7 +86,7 @@ def round_trip(tripletide: str, folder: Path, broker: Broker) -> None:
         assert "{broken" in server.request("GET", "/streams/dead-letters%2Fin/events")
 
 
-def through_queues(tripletide: str, folder: Path, broker: ActiveMq) -> None:
+def through_queues(tripletide: str, folder: Path, broker: ActiveMQ) -> None:
     config = f"""
         [sources.in]\n{broker.settings}\nqueue = "jobs"
         [sinks.out]\n{broker.settings}\nstream = "jobs"\nqueue = "done"
@@ -196,8 +196,10 @@ def main(tripletide: str, benches: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
         make_certificate(folder)
-        mosquitto, activemq = Mosquitto(folder), ActiveMq(folder)
+        mosquitto, activemq = Mosquitto(folder), ActiveMQ(folder)
         brokers = [mosquitto, Kafka(folder), activemq]
+        if benches:
+            print("| Broker | Source | Client crate alone | Share |\n|---|---|---|---|")
         for broker in brokers:
             stack.callback(broker.stop)
             broker.start()

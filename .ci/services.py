@@ -170,7 +170,7 @@ class Mosquitto(Broker):
         return [(int(one["properties"]["user-properties"]["seq"]), one["payload"]) for one in messages]
 
 
-class ActiveMq(Broker):
+class ActiveMQ(Broker):
     def __init__(self, folder: Path) -> None:
         self.port, secure, self.native = free_port(), free_port(), free_port()
         keys = ["-in", folder / "ca.pem", "-inkey", folder / "key.pem", "-passout", "pass:secret"]

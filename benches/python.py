@@ -50,7 +50,7 @@ def events_of(folder: Path) -> list[tripletide.Event]:
 
 
 def main(binary: str, benches: str, count: str = "400000") -> None:
-    print("| Query | Command | Replay | Share | Push | Share |\n|---|---|---|---|---|---|")
+    print("| Query | Command | Replay | Push |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root:
         subprocess.run([benches, "write", root, "--events", count], check=True)
         for folder in sorted(Path(root).iterdir()):
@@ -61,7 +61,7 @@ def main(binary: str, benches: str, count: str = "400000") -> None:
                 for _ in range(3)
             ]
             base, *ours = (len(events) / statistics.median(times) for times in zip(*runs, strict=True))
-            cells = " | ".join(f"{rate / 1000:.0f}k | {rate / base:.0%}" for rate in ours)
+            cells = " | ".join(f"{rate / 1000:.0f}k, {rate / base:.0%}" for rate in ours)
             print(f"| {folder.name} | {base / 1000:.0f}k | {cells} |", flush=True)
 
 
