@@ -19,7 +19,7 @@ use crate::delay::Delay;
 use crate::distinct::Distinct;
 use crate::frame::Layout;
 use crate::identify::{CLOCK, Identify};
-use crate::join::Join;
+use crate::join::{Join, Kind};
 use crate::matcher::{Matches, arm_columns};
 use crate::pipeline::Pipeline;
 use crate::reach::{Reach, STARTS};
@@ -197,14 +197,9 @@ impl<'a, 'scope> Renderer<'a, 'scope> {
                 self.concatenate(inputs.iter().map(|input| self.read(*input, columns, |row| row)).collect())
             }
             Operator::Join { left, right, key, filters } => {
-                let wanted: Vec<_> =
-                    filters.iter().flat_map(Expr::variables).chain(columns.iter().copied()).collect();
-                let [ours, theirs] = [left, right].map(|side| self.others(*side, key, &wanted));
-                let inputs = [(left, &ours, 0), (right, &theirs, RIGHT)].map(|(side, others, port)| {
-                    self.messages(*side, &[&key[..], others].concat(), port, key.len())
-                });
-                operate("Join", inputs.into(), Box::new(Join::new([key, &ours, &theirs], filters, columns)))
+                self.join([*left, *right], key, Kind::Inner(filters), columns)
             }
+            Operator::LeftJoin { left, right, key } => self.join([*left, *right], key, Kind::Left, columns),
             Operator::Band { left, right, values, comparison } => {
                 let [ours, theirs] = [(left, values[0]), (right, values[1])]
                     .map(|(side, value)| [vec![value], self.others(*side, &[value], columns)].concat());
@@ -278,6 +273,25 @@ impl<'a, 'scope> Renderer<'a, 'scope> {
                 operate("Delay", vec![rows, self.clock()], Box::<Delay>::default())
             }
         }
+    }
+
+    fn join(
+        &self,
+        sides: [NodeId; 2],
+        key: &[Var],
+        kind: Kind<'_>,
+        columns: &[Var],
+    ) -> Collection<'scope, Row> {
+        let wanted: Vec<_> =
+            kind.filters().iter().flat_map(Expr::variables).chain(columns.iter().copied()).collect();
+        let [ours, theirs] = sides.map(|side| self.others(side, key, &wanted));
+        let inputs = [(sides[0], &ours, 0), (sides[1], &theirs, RIGHT)]
+            .map(|(side, others, port)| self.messages(side, &[key, others].concat(), port, key.len()));
+        stateful(
+            self.concatenate(inputs.into()),
+            "Join",
+            Box::new(Join::new([key, &ours, &theirs], kind, columns)),
+        )
     }
 
     /// A node's rows in the given layout. The steps that only this reader needs are run here.

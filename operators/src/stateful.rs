@@ -1,5 +1,6 @@
 //! What our stateful operators share: they see their input one whole tick at a time, in order.
 
+use differential_dataflow::consolidation::consolidate_updates_from;
 use differential_dataflow::{AsCollection, VecCollection};
 use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,12 @@ impl Output<'_> {
     pub(crate) fn give(&mut self, row: Row, diff: isize) {
         budget::charge(diff);
         self.changes.push((row, self.tick, diff));
+    }
+
+    /// Drops the tick's changes that cancel.
+    pub(crate) fn consolidate(&mut self) {
+        let start = self.changes.partition_point(|(_, tick, _)| *tick < self.tick);
+        consolidate_updates_from(self.changes, start);
     }
 }
 

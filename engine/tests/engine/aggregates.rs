@@ -26,6 +26,18 @@ fn value(expression: &str) -> String {
 }
 
 #[test]
+fn thousands_of_rows_are_compared_with_an_average() {
+    let values =
+        |range: std::ops::Range<i32>| range.map(|value| value.to_string()).collect::<Vec<_>>().join(", ");
+    let [first, second] = [0..2000, 2000..3001].map(|range| format!(":s :v {}", values(range)));
+    let pattern = "?s :v ?v { SELECT (AVG(?u) AS ?mean) (SUM(?s) AS ?error) { ?s :v ?u } }
+        FILTER (?v > 1.5 * COALESCE(?error + 1, ?mean) || ?v = 1 / 0)";
+    let case =
+        Case::select("(COUNT(*) AS ?n)", "RANGE PT2S STEP PT1S", pattern, &[(1, &first), (2, &second)]);
+    assert_eq!(case.run(), ["1: 500", "2: 750"]);
+}
+
+#[test]
 fn nan_infinity_and_type_errors_leave_a_sum_with_their_event() {
     let values = ["1", "'NaN'^^xsd:double", "2", "'INF'^^xsd:double", "3", "'three'", "4", "5.5"];
     assert_eq!(

@@ -17,7 +17,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 use spargebra::algebra::Function as Sparql;
 use tripletide_model::{Numeric, Term};
-use tripletide_queries::plan::{Expr, Function};
+use tripletide_queries::plan::{Expr, Function, Var};
 
 pub(crate) use self::durations::{duration_of, seconds_in};
 use self::library::Delegate;
@@ -101,6 +101,27 @@ impl Evaluator {
                 arguments: arguments.iter().map(Self::new).collect(),
             })),
         }
+    }
+
+    /// For many frames that agree wherever `known` has a value. What depends only on those is computed now.
+    pub(crate) fn given<'a>(expression: &Expr, known: &impl Fn(Var) -> Option<&'a Term>) -> Self {
+        fn fold<'a>(expression: &Expr, known: &impl Fn(Var) -> Option<&'a Term>) -> Expr {
+            match expression {
+                Expr::Variable(variable) if let Some(term) = known(*variable) => Expr::Constant(term.clone()),
+                Expr::Call(function, arguments) => {
+                    let arguments: Vec<_> = arguments.iter().map(|argument| fold(argument, known)).collect();
+                    let is_constant = arguments.iter().all(|argument| matches!(argument, Expr::Constant(_)));
+                    let call = Expr::Call(function.clone(), arguments);
+                    if is_constant {
+                        Expr::Constant(Evaluator::new(&call).term(&[]).into_owned())
+                    } else {
+                        call
+                    }
+                }
+                _ => expression.clone(),
+            }
+        }
+        Self::new(&fold(expression, known))
     }
 
     /// Whether the expression is true, rather than false or an error.

@@ -201,9 +201,11 @@ impl Planner<'_> {
         read.extend(conditions.iter().flat_map(|condition| self.mentioned(condition)));
         let left = self.in_view_of(left, &read, context);
         if conditions.is_empty() && also.is_none() && self.nodes.share_only_keys(left, right) {
-            let matched = self.nodes.join(left, right);
-            let unmatched = self.nodes.without(left, right, self.nodes.shared(left, right));
-            return Ok(self.nodes.union(vec![matched, unmatched]));
+            return Ok(self.nodes.add(Operator::LeftJoin {
+                left,
+                right,
+                key: self.nodes.shared(left, right),
+            }));
         }
 
         // A left row is unmatched unless a pair survives that has the values which the pairing read.

@@ -144,6 +144,7 @@ impl Builder {
                     extended(left, self.certain(*right), self.columns(*right));
                 (columns, certain, needs_events || self.needs_events(*right))
             }
+            Operator::LeftJoin { left, right, .. } => extended(left, &[], self.columns(*right)),
             Operator::Aggregate { input, groups, key, aggregates } => (
                 merged(key.iter().copied().chain(aggregates.iter().map(|(variable, _)| *variable))),
                 certain(input).filter(|column| key.contains(column)).collect(),

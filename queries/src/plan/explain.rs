@@ -145,6 +145,7 @@ impl Names<'_> {
             Operator::Band { values, comparison, .. } => {
                 format!("Band on {}: {comparison:?}", self.variables(values))
             }
+            Operator::LeftJoin { key, .. } => format!("Left join on {}", self.variables(key)),
             Operator::Antijoin { key, .. } => format!("Antijoin on {}", self.variables(key)),
             Operator::Distinct(_) => "Distinct".into(),
             Operator::Aggregate { key, aggregates, .. } => {

@@ -198,6 +198,8 @@ pub enum Operator {
     Union(Vec<NodeId>),
     /// Each pair of rows that agree on `key`, which has all the columns that the sides share, and pass the `filters`.
     Join { left: NodeId, right: NodeId, key: Vec<Var>, filters: Vec<Expr> },
+    /// The same without filters, and each row of `left` that has no partner.
+    LeftJoin { left: NodeId, right: NodeId, key: Vec<Var> },
     /// Of the pairs of rows, which share no column, at least those whose `values` satisfy the `comparison`.
     Band { left: NodeId, right: NodeId, values: [Var; 2], comparison: Comparison },
     /// The rows of `left` whose `key` is not in `right`, which has each at most once.
@@ -225,6 +227,7 @@ impl Operator {
             Self::Union(inputs) => inputs.clone(),
             Self::Join { left, right, .. }
             | Self::Band { left, right, .. }
+            | Self::LeftJoin { left, right, .. }
             | Self::Antijoin { left, right, .. } => vec![*left, *right],
             Self::Aggregate { input, groups, .. } => [*input].into_iter().chain(*groups).collect(),
             Self::Reach { edges, starts, .. } => vec![*edges, *starts],

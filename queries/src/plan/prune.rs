@@ -32,7 +32,7 @@ pub(crate) fn prune(nodes: &mut [Node], result: NodeId, wanted: Vec<Var>) {
             Operator::Join { key, filters, .. } => {
                 wanted.extend(key.iter().copied().chain(filters.iter().flat_map(Expr::variables)))
             }
-            Operator::Antijoin { key, .. } => wanted.extend(&*key),
+            Operator::LeftJoin { key, .. } | Operator::Antijoin { key, .. } => wanted.extend(&*key),
             Operator::Band { values, .. } => wanted.extend(&*values),
             Operator::Aggregate { key, aggregates, .. } => {
                 wanted =
