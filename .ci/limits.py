@@ -13,14 +13,15 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from services import Server
 
 SECONDS, MEGABYTES = 30, 1500
-LIMITS = 'limits = { query_rows = 2_000_000, query_time = "2s" }'
+LIMITS = 'limits = { query_rows = 2_000_000, query_time = "2s", wait = "PT0.1S" }'
 MIB = 1 << 20
 STAMP = "<http://www.w3.org/ns/prov#generatedAtTime>"
 PROV = "PREFIX prov: <http://www.w3.org/ns/prov#>\n"
@@ -55,6 +56,10 @@ def cases() -> Iterator[tuple[str, Files]]:
         ("512", "ASK { " + numbered("?s <urn:p#> ?o . ", 513) + "}"),
         ("256", "ASK { FILTER (1 " + "+ 1 " * 257 + ") }"),
         ("4", f"SELECT ({nest('GROUP_CONCAT(', '1', ')', 5)} AS ?x) {{}}"),
+        (
+            "20000",
+            f"ASK {numbered('FROM NAMED WINDOW <w#> ON <s> [NOW] ', 9)} {{ {nest('WINDOW ?w { ', '', '}', 5)} }}",
+        ),
         ("10,000 years", "ASK FROM STREAM <s> [RANGE P3660001D STEP P1D] {}"),
     ]:
         yield cause, {"query.rq": query}
@@ -83,6 +88,8 @@ def cases() -> Iterator[tuple[str, Files]]:
     yield "256 MiB", {"stream.jelly": varint(256 * MIB + 1) + bytes(100)}
     options = field(1, field(1, b"\x10\x01\x48" + varint(MIB + 1) + b"\x78\x01"))
     yield "1048576", {"stream.jelly": varint(len(options)) + options}
+    columns = field(1, field(1, b"\x10\x01\x48\x08\x78\x03")) + field(2, b"\x08" + varint(4 * MIB + 1))
+    yield "4194304", {"stream.jelly": varint(len(columns)) + columns}
 
     def mapped(record: object, pattern: str, template: str = "[] <urn:p> ?a") -> Files:
         return {
@@ -126,9 +133,11 @@ def cap() -> None:
     resource.setrlimit(resource.RLIMIT_CPU, (2 * SECONDS, 2 * SECONDS))
 
 
-def judge(cause: str, message: str, start: float, megabytes: float) -> bool:
+def judge(cause: str, message: str, start: float, megabytes: float, patience: int = SECONDS) -> bool:
     seconds, line = time.monotonic() - start, message.strip().partition("\n")[0]
-    is_right = cause.replace(",", "") in line.replace(",", "") and seconds < SECONDS and megabytes < MEGABYTES
+    is_right = (
+        cause.replace(",", "") in line.replace(",", "") and seconds < patience and megabytes < MEGABYTES
+    )
     print(
         f"{'ok' if is_right else 'FAILED':6} {seconds:5.2f} s {megabytes:5.0f} MB  {line[-130:]}", flush=True
     )
@@ -165,14 +174,25 @@ def requests() -> Iterator[tuple[str, str, str | bytes]]:
     yield "2048", f"PUT /queries/{'q' * 2049}", ANY
     yield "16777216", "POST /containers/c/write", "{}".ljust(16 * MIB + 1)
     yield "64", "POST /containers/c/read", json.dumps({"selectors": [{"any": True}] * 65})
+    consumer = (
+        "<ConsumerReference><Address xmlns='http://www.w3.org/2005/08/addressing'>http://localhost/</Address>"
+    )
+    topics = f"<Filter><TopicExpression>{numbered('a#|', 100)}a</TopicExpression></Filter>"
+    namespace = "http://docs.oasis-open.org/wsn/b-2"
+    yield (
+        "up to 100",
+        "POST /notifications/s",
+        f"<Subscribe xmlns='{namespace}'>{consumer}</ConsumerReference>{topics}</Subscribe>",
+    )
     values = numbered("# ", 1000)
     cube = " ".join(f"VALUES ?{name} {{ {values} }}" for name in "abc")
     yield "budget", "POST /sparql", f"SELECT * {{ {cube} }}"
     yield "budget", "POST /sparql", f"SELECT (SUM(?a * ?b * ?c) AS ?n) {{ {cube} }}"
 
 
-def try_request(server: Server, cause: str, line: str, body: str | bytes) -> bool:
-    (method, path), start, message = line.split(" "), time.monotonic(), "it was taken"
+def answer(server: Server, line: str, body: str | bytes) -> str:
+    """Why a request is refused, or nothing."""
+    method, path = line.split(" ")
     media_type = "application/sparql-query" if path == "/sparql" else "text/plain"
     content = body.encode() if isinstance(body, str) else body
     request = urllib.request.Request(
@@ -181,25 +201,33 @@ def try_request(server: Server, cause: str, line: str, body: str | bytes) -> boo
     try:
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=SECONDS)
     except urllib.error.HTTPError as refusal:
-        message = json.load(refusal)["detail"]
-    assert server.child
-    status = Path(f"/proc/{server.child.pid}/status").read_text()
-    return judge(cause, message, start, int(status.partition("VmHWM:")[2].split()[0]) / 1000)
+        return str(
+            json.load(refusal)["detail"] if "json" in refusal.headers["Content-Type"] else refusal.read()
+        )
+    return ""
+
+
+def try_server(
+    tripletide: str, cause: str, attempt: Callable[[Server], str], config: str = "", seconds: int = SECONDS
+) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        server = Server(tripletide, Path(folder), "server", f"{LIMITS}\n{config}")
+        server.start()
+        try:
+            assert server.child
+            resource.prlimit(server.child.pid, resource.RLIMIT_DATA, (8 << 30, 8 << 30))
+            server.request("PUT", "/containers/c", "{}")
+            start, message = time.monotonic(), attempt(server) or "it was taken"
+            status = Path(f"/proc/{server.child.pid}/status").read_text()
+            return judge(cause, message, start, int(status.partition("VmHWM:")[2].split()[0]) / 1000, seconds)
+        finally:
+            server.stop(kill=True)
 
 
 def main(tripletide: str) -> None:
     outcomes = [try_command(tripletide, cause, files) for cause, files in cases()]
-    for case in requests():
-        with tempfile.TemporaryDirectory() as folder:
-            server = Server(tripletide, Path(folder), "server", LIMITS)
-            server.start()
-            try:
-                assert server.child
-                resource.prlimit(server.child.pid, resource.RLIMIT_DATA, (8 << 30, 8 << 30))
-                server.request("PUT", "/containers/c", "{}")
-                outcomes.append(try_request(server, *case))
-            finally:
-                server.stop(kill=True)
+    for cause, line, body in requests():
+        outcomes.append(try_server(tripletide, cause, partial(answer, line=line, body=body)))
     sys.exit(not all(outcomes))
 
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use serde::{Deserialize, Serialize};
@@ -89,7 +89,10 @@ async fn converse(mut socket: WebSocket, app: Arc<App>, authorization: Option<St
                         Message::text(connection.obey(&message.into_data()).await)
                     }
                     Some(Ok(_)) => continue,
-                    _ => return,
+                    Some(Err(error)) => {
+                        Message::Close(Some(CloseFrame { code: close_code::POLICY, reason: error.to_string().into() }))
+                    }
+                    None => return,
                 }
             }
             Some((spuid, text, is_last)) = outgoing.recv() => {
