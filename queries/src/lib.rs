@@ -7,6 +7,7 @@ mod error;
 mod functions;
 mod lower;
 pub mod mapping;
+mod parser;
 pub mod plan;
 mod query;
 pub mod rules;
@@ -17,7 +18,8 @@ mod window;
 
 pub use error::QueryError;
 pub use lower::Catalog;
-pub use query::{Emit, Query, QueryParser};
+pub use parser::QueryParser;
+pub use query::{Emit, Query};
 pub use shape::Shape;
 pub use syntax::LONGEST_QUERY;
 pub use update::{Graphs, Operation, Piece};

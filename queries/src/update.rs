@@ -9,7 +9,8 @@ use spargebra::{GraphUpdateOperation, SparqlParser};
 use tripletide_model::Term;
 
 use crate::error::{Problem, QueryError, Source};
-use crate::query::{Parsed, Query, QueryParser};
+use crate::parser::QueryParser;
+use crate::query::{Parsed, Query};
 use crate::syntax::{self, Declarations, Edited, Prologue, Token};
 
 /// One position of a quad in an update.

@@ -11,7 +11,7 @@ use tripletide_model::{Event, Timestamp};
 
 use super::appender::Request;
 use super::evaluator::Command;
-use super::queries::Registered;
+use super::registered::Registered;
 use super::rights::{Reads, Right};
 use super::store::identities;
 use super::store::{Survives, log, streams};

@@ -23,6 +23,7 @@
 
 mod appender;
 mod data;
+mod definition;
 mod derivation;
 mod editor;
 mod evaluator;
@@ -30,6 +31,7 @@ mod feed;
 mod figures;
 mod intake;
 mod queries;
+mod registered;
 mod relay;
 mod rights;
 mod runner;
@@ -56,12 +58,14 @@ use tripletide_operators::Budget;
 use tripletide_queries::QueryParser;
 
 use self::appender::Appender;
+pub use self::definition::{Definition, Notify};
 pub use self::derivation::Derivation;
 use self::evaluator::{Command, Evaluator};
 pub use self::feed::{Events, Feed, Next, Reports};
 pub use self::intake::{Delivery, Intake, Tally};
-use self::queries::Registered;
-pub use self::queries::{Definition, Notify, Numbered, QueryDescription};
+pub use self::queries::Numbered;
+pub use self::registered::QueryDescription;
+use self::registered::Registered;
 pub use self::relay::Routes;
 use self::rights::Reads;
 pub use self::rights::{Grant, Rights};

@@ -1,126 +1,30 @@
 //! What callers do with standing queries.
 
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tripletide_model::{Event, Form, Report, Timestamp};
-use tripletide_queries::{Catalog, Emit, Extent, Query, QueryParser};
+use tripletide_queries::{Catalog, Query};
 
 use super::evaluator::Command;
-use super::figures::{Account, Figures};
+use super::registered::{QueryDescription, Registered};
 use super::rights::{Reads, Right};
-use super::store::queries::{Charter, QueryId, Record};
+use super::store::queries::Charter;
 use super::store::{Survives, identities, log, streams};
-use super::{Hub, QuerySettings, Reports, check_name, read};
+use super::{Definition, Hub, QuerySettings, Reports, check_name, read};
 use crate::backgrounds::Sight;
-use crate::cohort::Title;
 use crate::service::lock;
 use crate::watermark::START;
 use crate::{Error, Part, Term};
-
-/// What a subscriber gets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Notify {
-    /// The rows.
-    #[default]
-    Bindings,
-    /// The rows, and the whole events that matched: the one event of a query that reads each alone,
-    /// or else those whose names the rows hold.
-    Events,
-    /// Only that there was a report, and when.
-    Signal,
-}
-
-/// A standing query, as it is registered. It is stored, as JSON.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Definition {
-    /// The query, in any dialect.
-    pub text: String,
-    /// The stream that plain SPARQL reads. Without one, it is a live view of the static data.
-    pub stream: Option<String>,
-    /// The window through which plain SPARQL reads the stream, such as `RANGE PT1M STEP PT5S`.
-    /// Without one, it reads each event alone.
-    pub window: Option<String>,
-    /// If present, it reads the events of this time and later, stored ones included. Otherwise it
-    /// reads those that arrive from now on.
-    pub from: Option<Timestamp>,
-    /// What its subscribers get.
-    pub notify: Notify,
-}
 
 /// A stored report.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Numbered {
     /// Its number, from 1 and without gaps.
     pub seq: u64,
-    /// The report, which has no rows if only a [signal](Notify::Signal) was asked for.
+    /// The report, which has no rows if only a [signal](super::Notify::Signal) was asked for.
     pub report: Report,
-    /// The events that matched, if they were [asked for](Notify::Events).
+    /// The events that matched, if they were [asked for](super::Notify::Events).
     pub events: Vec<Arc<Event>>,
-}
-
-/// A registered query's definition, state and cost.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct QueryDescription {
-    /// The name under which it is registered.
-    pub name: String,
-    /// Tells it from an earlier query of the same name.
-    pub id: u64,
-    /// What was registered.
-    pub definition: Definition,
-    /// Who registered it.
-    pub owner: Option<String>,
-    /// Whether it lasts only as long as one subscriber.
-    pub is_ephemeral: bool,
-    /// Its settings.
-    pub settings: QuerySettings,
-    /// The names of its columns.
-    pub variables: Vec<String>,
-    /// The streams that it reads.
-    pub streams: Vec<String>,
-    /// The stream that its reports are the events of.
-    pub output: Option<String>,
-    /// Why it has stopped, if it has.
-    pub stopped: Option<String>,
-    /// The `seq` of its last report.
-    pub seq: u64,
-    /// How many of its reports retention has removed.
-    pub removed: u64,
-    /// The last `seq` that was [acknowledged](Reports::acknowledge).
-    pub acknowledged: u64,
-    /// How many stored events it has yet to read.
-    pub lag: u64,
-    /// How many events it has read since the hub was opened.
-    pub events: u64,
-    /// How long it has worked since then, counting all the work that it shares.
-    pub time: Duration,
-    /// The size of its state, as its [budget](crate::Budget) counts it.
-    pub rows: u64,
-    /// Its plan and rules.
-    pub plan: Arc<str>,
-    /// Its latest warnings and contradictions.
-    pub notices: Vec<String>,
-}
-
-/// A registered query, as every thread sees it.
-pub(super) struct Registered {
-    pub id: QueryId,
-    pub name: String,
-    pub charter: Charter,
-    pub status: Mutex<Status>,
-    pub changed: event_listener::Event,
-}
-
-#[derive(Default)]
-pub(super) struct Status {
-    pub record: Record,
-    pub is_removed: bool,
-    /// Present if it has run since the hub was opened.
-    pub title: Option<Title>,
-    pub account: Account,
 }
 
 /// A query that is about to be registered.
@@ -130,49 +34,6 @@ pub(super) struct Application {
     pub settings: QuerySettings,
     pub query: Query,
     pub starts: super::runner::Places,
-}
-
-impl Definition {
-    /// A query with nothing else said about it.
-    pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
-    }
-
-    pub(super) fn parse(&self, parser: &QueryParser, name: &str) -> Result<Query, Error> {
-        let refuse = |message: &str| Err(Error::Invalid(message.into()));
-        let window = self.window.as_deref().map(str::parse::<Extent>).transpose().map_err(Error::Invalid)?;
-        let mut parser = parser.clone().with_name(name);
-        if let Some(stream) = &self.stream {
-            check_name("stream", stream)?;
-            parser = parser.with_stream(stream, window);
-        }
-        let query = parser.parse(&self.text)?;
-        let is_declared = |stream: &String| query.windows().iter().all(|window| window.stream == *stream);
-        let names_events = || {
-            let plan = query.plan(&Catalog::default());
-            let lists = |plan: tripletide_queries::plan::Plan| {
-                plan.patterns().any(|pattern| pattern.graph.is_some() && !pattern.windows.is_empty())
-            };
-            plan.is_ok_and(lists) && query.heading().form != Form::Ask
-        };
-        let reads_each_alone = matches!(query.windows(), [only] if only.extent == Extent::Each);
-        match self.notify {
-            _ if !query.is_plain() && (window.is_some() || !self.stream.iter().all(is_declared)) => {
-                refuse("`stream` and `window` are for plain SPARQL, and this query declares its own windows")
-            }
-            _ if window.is_some() && self.stream.is_none() => refuse("`window` needs a `stream`"),
-            _ if self.from.is_some() && query.windows().is_empty() => {
-                refuse("`from` needs a query that reads a stream")
-            }
-            Notify::Events if query.emit() == Emit::Removed => {
-                refuse("the events of a DSTREAM report have left the window, and so cannot be delivered")
-            }
-            Notify::Events if !reads_each_alone && !names_events() => refuse(
-                "to deliver events from a window, match them with GRAPH ?event { … } and select ?event",
-            ),
-            _ => Ok(query),
-        }
-    }
 }
 
 impl Charter {
@@ -195,48 +56,6 @@ impl Reads {
 
     pub(super) fn add_graphs<'a>(&mut self, parts: impl IntoIterator<Item = &'a Part>) {
         self.graphs.extend(parts.into_iter().filter_map(Part::name).map(String::from));
-    }
-}
-
-impl Registered {
-    pub(super) fn new(id: QueryId, name: String, charter: Charter, record: Record) -> Arc<Self> {
-        let status = Mutex::new(Status { record, ..Status::default() });
-        Arc::new(Self { id, name, charter, status, changed: Default::default() })
-    }
-
-    /// Wakes its subscribers.
-    pub(super) fn announce(&self) {
-        self.changed.notify(usize::MAX);
-    }
-
-    pub(super) fn describe(&self) -> QueryDescription {
-        let Status { record, title, account, .. } = &*lock(&self.status);
-        let Figures { lag, events, time, rows, plan, notices } = account.total();
-        QueryDescription {
-            name: self.name.clone(),
-            id: self.id.0,
-            definition: self.charter.definition.clone(),
-            owner: self.charter.owner.clone(),
-            is_ephemeral: self.charter.is_ephemeral,
-            settings: record.settings.clone(),
-            variables: title.iter().flat_map(Title::variables).cloned().collect(),
-            streams: record.reads.streams.iter().cloned().collect(),
-            output: self.charter.output.clone(),
-            stopped: record.stopped.clone(),
-            seq: record.stored.seq,
-            removed: record.removed.seq,
-            acknowledged: record.acknowledged,
-            lag,
-            events,
-            time,
-            rows,
-            plan: title
-                .as_ref()
-                .zip(plan)
-                .map(|(title, plan)| format!("Query {}\n{plan}", title.name()).into())
-                .unwrap_or_default(),
-            notices: notices.into(),
-        }
     }
 }
 

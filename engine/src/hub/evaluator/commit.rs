@@ -9,7 +9,7 @@ use tripletide_model::Timestamp;
 
 use super::{Ended, Evaluator, Running};
 use crate::Error;
-use crate::hub::queries::Registered;
+use crate::hub::registered::Registered;
 use crate::hub::runner::{Outbox, Post};
 use crate::hub::store::log::{self, Appended, Arrival};
 use crate::hub::store::queries::{QueryId, Reach};

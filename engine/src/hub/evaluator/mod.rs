@@ -24,7 +24,7 @@ use tripletide_model::Timestamp;
 pub(super) use self::commands::Command;
 pub(super) use self::commit::save_sources;
 use super::appender::{Request, repeat};
-use super::queries::Registered;
+use super::registered::Registered;
 use super::rights::Reads;
 use super::runner::{Affinity, Post, Runner};
 use super::store::checkpoints::{CheckpointId, CohortId};

@@ -9,7 +9,8 @@ use tripletide_queries::Query;
 
 use super::commit::{save_sources, store};
 use super::{EVENTS_TO_A_ROUND, Evaluator, SLICES, WHOLE};
-use crate::hub::queries::{Application, Registered};
+use crate::hub::queries::Application;
+use crate::hub::registered::Registered;
 use crate::hub::runner::{Affinity, Checkpoint, Places, Runner, Seat};
 use crate::hub::space::STREAM_PREFIX;
 use crate::hub::store::checkpoints::CohortId;

@@ -9,7 +9,7 @@ use tripletide_queries::Query;
 
 use super::{Ended, Evaluator, Running, log_notices};
 use crate::Error;
-use crate::hub::queries::Registered;
+use crate::hub::registered::Registered;
 use crate::hub::runner::{Affinity, Checkpoint, Post, Runner, Seat};
 use crate::hub::shelf::Shelf;
 use crate::hub::store::checkpoints::{self, CheckpointId, CohortId};

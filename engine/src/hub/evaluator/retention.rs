@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::Evaluator;
 use crate::Error;
-use crate::hub::queries::Registered;
 use crate::hub::read;
+use crate::hub::registered::Registered;
 use crate::hub::store::streams::{self, Stream};
 use crate::hub::store::{Survives, log, queries};
 use crate::service::lock;

@@ -8,7 +8,7 @@ use tripletide_model::{Event, Report};
 
 use super::Places;
 use crate::Error;
-use crate::hub::queries::Registered;
+use crate::hub::registered::Registered;
 use crate::hub::rights::Reads;
 use crate::hub::store::checkpoints::CheckpointId;
 use crate::hub::store::queries::{QueryId, pack_reports};

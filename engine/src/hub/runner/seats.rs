@@ -11,7 +11,7 @@ use crate::backgrounds::{Backgrounds, Dataset, Effect};
 use crate::cohort::{Branch, MemberId, Rhythm};
 use crate::hub::Notify;
 use crate::hub::figures::Figures;
-use crate::hub::queries::Registered;
+use crate::hub::registered::Registered;
 use crate::hub::rights::Reads;
 use crate::hub::store::checkpoints::{CheckpointId, CohortId};
 use crate::hub::store::queries::{Charter, QueryId};
