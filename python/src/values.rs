@@ -8,8 +8,9 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use tripletide::oxrdf::vocab::xsd;
-use tripletide::oxrdf::{BlankNodeRef, Literal, NamedNodeRef};
+use tripletide::oxrdf::{BlankNodeRef, Literal};
 use tripletide::{Event, Numeric, Term, Timestamp, Triple};
+use tripletide_model::check_iri;
 
 use crate::errors::{Result, invalid};
 
@@ -177,7 +178,7 @@ pub(crate) fn unnamed() -> Term {
 }
 
 fn iri(text: &str) -> Result<Term> {
-    NamedNodeRef::new(text).map_err(|error| invalid(format!("{text:?} is not an IRI: {error}")))?;
+    check_iri(text).map_err(|error| invalid(format!("{text:?} is not an IRI: {error}")))?;
     Ok(Term::iri(text))
 }
 
