@@ -66,7 +66,9 @@ def replays(results: Results) -> Iterator[Outcome]:
 def reasoning(results: Results) -> Iterator[Outcome]:
     [slides], [closures, changes] = results["expiration"], results["closure"]
     yield least("Expirations at 2%, against recomputing", 5, "x", slides.figures("Against recomputing", "2%"))
-    yield least("The same, against retractions", 10, "x", slides.figures("Against retractions", "2%"))
+    yield least(
+        "Expirations at 2%, against retractions", 10, "x", slides.figures("Against retractions", "2%")
+    )
     yield least("At any share, against recomputing", 0.5, "x", slides.figures("Against recomputing"))
     for name in ["LUBM", "Brick"]:
         yield least(f"Closing {name}, against reasonable", 2, "x", closures.figures("Speed-up", name))
