@@ -135,6 +135,13 @@ fn check_reports_profile_and_consistency() {
 }
 
 #[test]
+fn a_header_in_another_letter_case_is_pointed_out() {
+    let line = "run warm.rq --stream - --stream-format csv --time-field time";
+    let (_, reports, messages) = run(line, "TIME,ROOM,DEGREES\n2026-01-01,attic,30\n");
+    assert!(reports.is_empty() && messages.contains("in the same letter case"), "{messages}");
+}
+
+#[test]
 fn filters_are_applied_where_their_variables_are_matched() {
     let query = "SELECT * FROM STREAM <s> [RANGE 1s STEP 1s] {
         { ?a <p> ?x } UNION { ?a <q> ?x } OPTIONAL { ?a <r> ?y FILTER (?y > 2) } MINUS { ?a <s> 1 } BIND (1 AS ?one)

@@ -1,5 +1,6 @@
 //! Finds the patterns in windows that no event matches, which is what a typo looks like.
 
+use tripletide_datasets::FIELD_NAMESPACE;
 use tripletide_model::vocabulary::abbreviate;
 use tripletide_model::{Event, Term};
 
@@ -29,7 +30,7 @@ impl Unmatched {
             for pattern in blueprint
                 .plan()
                 .patterns()
-                .filter(|pattern| !pattern.stored && !blueprint.derives(&pattern.atom))
+                .filter(|pattern| !pattern.windows.is_empty() && !blueprint.derives(&pattern.atom))
             {
                 let Some(predicate) = pattern.atom[1].constant().filter(|predicate| predicate.is_iri())
                 else {
@@ -49,15 +50,25 @@ impl Unmatched {
                         std::ops::ControlFlow::Break(())
                     })
                     .is_break();
+                if pattern.stored && (is_static || pattern.graph.is_some()) {
+                    continue;
+                }
                 let hint = format!(
                     "the static data has {}, but a WINDOW block sees only events",
                     abbreviate(predicate, &query.heading().prefixes)
                 );
+                let cause = match predicate.as_iri() {
+                    _ if is_static => format!(": {hint}"),
+                    Some(iri) if iri.starts_with(FIELD_NAMESPACE) => {
+                        ": without a mapping, a field's name must be spelled as in the data, in the same letter case".into()
+                    }
+                    _ => String::new(),
+                };
                 suspects.push(Suspect {
                     query: id,
                     predicate: predicate.clone(),
                     object,
-                    warning: format!("in query {name}, the pattern `{text}` never matched an event{}", if is_static { format!(": {hint}") } else { String::new() }),
+                    warning: format!("in query {name}, the pattern `{text}` never matched an event{cause}"),
                     doubt: is_static.then(|| format!("in query {name}, the pattern `{text}` can never match unless events have it too: {hint}")),
                 });
             }
