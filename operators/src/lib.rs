@@ -1,8 +1,8 @@
 //! Turns Tripletide's plans into timely and differential dataflows. No syntax and no I/O.
 //!
 //! A dataflow takes in one [`Close`] for each tick, and gives out the changes to its plans' results.
-//! Windows, stars, aggregates, top-k, paths, `DISTINCT`, filtered joins and reasoning are operators of
-//! our own, whose cost follows the change. Other joins and negation are differential's.
+//! Windows, stars, aggregates, top-k, paths, `DISTINCT`, joins and reasoning are operators of
+//! our own, whose cost follows the change. Negation is differential's.
 
 mod aggregate;
 mod antijoin;
