@@ -1,6 +1,6 @@
 //! Streams, queries and static data over HTTP.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
@@ -174,21 +174,23 @@ fn static_data_follows_the_protocols_and_a_view_follows_it() {
 #[test]
 fn overload_is_answered_with_429_and_passes() {
     let server = Server::new("[limits]\nrequest_bytes = 1000\nwait = '10ms'");
+    // The server asks for a body once it has made room for it. These two never come.
     let stalled = [(); 2].map(|()| {
         let mut connection = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-        write!(
-            connection,
-            "POST /streams/s/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000\r\n\r\n"
-        )
-        .unwrap();
+        let headers = "Host: localhost\r\nContent-Length: 1000\r\nExpect: 100-continue";
+        write!(connection, "POST /streams/s/events HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+        assert_eq!(BufReader::new(&connection).lines().next().unwrap().unwrap(), "HTTP/1.1 100 Continue");
         connection
     });
     let publish = || server.send("POST /streams/s/events", &events([(1, 1)])).send().unwrap();
-    let refused =
-        std::iter::repeat_with(publish).take(10_000).find(|response| response.status() == 429).unwrap();
+    let refused = publish();
+    assert_eq!(refused.status(), 429);
     assert_eq!(refused.headers()["retry-after"], "1");
     drop(stalled);
-    assert!(std::iter::repeat_with(publish).take(1000).any(|response| response.status() == 200));
+    assert_eq!(
+        std::iter::repeat_with(publish).find(|response| response.status() != 429).unwrap().status(),
+        200
+    );
 }
 
 #[test]
