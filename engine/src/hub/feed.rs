@@ -107,7 +107,7 @@ impl Reports {
 
     /// The query's settings.
     pub fn settings(&self) -> QuerySettings {
-        lock(&self.query.status).record.settings.clone()
+        QuerySettings::clone(&lock(&self.query.status).record.settings)
     }
 
     pub(super) fn reads(&self) -> Arc<Reads> {

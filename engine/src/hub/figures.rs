@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::common::Common;
 use crate::Notice;
 use crate::service::lock;
 
@@ -28,7 +29,7 @@ pub(super) struct Account {
     gauges: Option<[Gauge; 2]>,
     /// What to add to their events and their microseconds, for the gauges that it had before and the time before it came.
     corrections: [i64; 2],
-    notices: VecDeque<String>,
+    notices: Arc<VecDeque<String>>,
 }
 
 fn note(notices: &mut VecDeque<String>, notice: String) {
@@ -47,11 +48,15 @@ impl Figures {
 
 impl Account {
     pub(super) fn note(&mut self, notices: impl IntoIterator<Item = Notice>) {
-        notices.into_iter().for_each(|notice| note(&mut self.notices, notice.to_string()));
+        notices.into_iter().for_each(|notice| note(Arc::make_mut(&mut self.notices), notice.to_string()));
+    }
+
+    pub(super) fn share_notices(&mut self, common: &mut Common) {
+        self.notices = common.notices.share(Arc::clone(&self.notices));
     }
 
     pub(super) fn total(&self) -> Figures {
-        let mut total = Figures { notices: self.notices.clone(), ..Figures::default() };
+        let mut total = Figures { notices: VecDeque::clone(&self.notices), ..Figures::default() };
         for figures in self.gauges.iter().flatten().map(|gauge| lock(gauge)) {
             (total.lag, total.events) = (total.lag + figures.lag, total.events + figures.events);
             (total.time, total.rows) = (total.time + figures.time, total.rows + figures.rows);
@@ -70,7 +75,10 @@ impl Account {
         let after = Self { gauges: Some(gauges.clone()), ..Self::default() }.total();
         let counts = |figures: &Figures| [figures.events as i64, figures.time.as_micros() as i64];
         let corrections = [0, 1].map(|count| counts(&before)[count] - counts(&after)[count]);
-        *self = Self { gauges: Some(gauges), corrections, notices: before.notices };
+        (self.gauges, self.corrections) = (Some(gauges), corrections);
+        if *self.notices != before.notices {
+            self.notices = before.notices.into();
+        }
     }
 
     /// Stops counting.

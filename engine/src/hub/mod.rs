@@ -22,6 +22,7 @@
 //! ```
 
 mod appender;
+mod common;
 mod data;
 mod definition;
 mod derivation;

@@ -96,7 +96,7 @@ impl Hub {
     fn prepare(
         &self,
         name: &str,
-        mut definition: Definition,
+        definition: Definition,
         settings: QuerySettings,
         is_ephemeral: bool,
     ) -> Result<Application, Error> {
@@ -128,7 +128,6 @@ impl Hub {
             };
             named.streams.iter().map(start).collect()
         })?;
-        definition.text.shrink_to_fit();
         let charter = Charter {
             definition,
             owner: self.user.clone(),
@@ -169,7 +168,7 @@ impl Hub {
 
     /// One of this user's queries, parsed again.
     pub fn parsed(&self, name: &str) -> Result<Query, Error> {
-        self.find(name)?.charter.definition.parse(&self.shared.options.parser, name)
+        self.find(name)?.definition().parse(&self.shared.options.parser, name)
     }
 
     /// Finds what is wrong with a query's text, and registers nothing.
@@ -193,12 +192,12 @@ impl Hub {
     ) -> Result<(), Error> {
         let query = self.find(name)?;
         let save = |db: &_| {
-            let mut settings = lock(&query.status).record.settings.clone();
+            let mut settings = QuerySettings::clone(&lock(&query.status).record.settings);
             change(&mut settings).and_then(|()| settings.check())?;
             query.id.set_settings(db, &settings).map(|()| settings)
         };
         self.shared.store.write_then(Survives::Anything, save, |settings| {
-            lock(&query.status).record.settings = settings
+            lock(&query.status).record.settings = settings.into()
         })?;
         query.announce();
         let _ = self.shared.commands.send(Command::SweepSoon);

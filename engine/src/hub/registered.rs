@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::common::Common;
 use super::figures::{Account, Figures};
 use super::store::queries::{Charter, QueryId, Record};
 use super::{Definition, QuerySettings};
@@ -57,7 +58,9 @@ pub struct QueryDescription {
 pub(super) struct Registered {
     pub id: QueryId,
     pub name: String,
-    pub charter: Charter,
+    /// Without its text, so that others can share it.
+    pub charter: Arc<Charter>,
+    text: Box<str>,
     pub status: Mutex<Status>,
     pub changed: event_listener::Event,
 }
@@ -72,14 +75,37 @@ pub(super) struct Status {
 }
 
 impl Registered {
-    pub(super) fn new(id: QueryId, name: String, charter: Charter, record: Record) -> Arc<Self> {
+    pub(super) fn new(
+        id: QueryId,
+        name: String,
+        mut charter: Charter,
+        mut record: Record,
+        common: &mut Common,
+    ) -> Arc<Self> {
+        let text = std::mem::take(&mut charter.definition.text).as_str().into();
+        (record.settings, record.reads) =
+            (common.settings.share(record.settings), common.reads.share(record.reads));
         let status = Mutex::new(Status { record, ..Status::default() });
-        Arc::new(Self { id, name, charter, status, changed: Default::default() })
+        Arc::new(Self {
+            id,
+            name,
+            charter: common.charter.share(charter),
+            text,
+            status,
+            changed: Default::default(),
+        })
+    }
+
+    pub(super) fn definition(&self) -> Definition {
+        Definition { text: self.text.to_string(), ..self.charter.definition.clone() }
     }
 
     /// Wakes its subscribers.
     pub(super) fn announce(&self) {
-        self.changed.notify(usize::MAX);
+        // To notify would allocate. A subscriber that starts to listen after this then looks at the status.
+        if self.changed.total_listeners() > 0 {
+            self.changed.notify(usize::MAX);
+        }
     }
 
     pub(super) fn describe(&self) -> QueryDescription {
@@ -88,10 +114,10 @@ impl Registered {
         QueryDescription {
             name: self.name.clone(),
             id: self.id.0,
-            definition: self.charter.definition.clone(),
+            definition: self.definition(),
             owner: self.charter.owner.clone(),
             is_ephemeral: self.charter.is_ephemeral,
-            settings: record.settings.clone(),
+            settings: QuerySettings::clone(&record.settings),
             variables: title.iter().flat_map(Title::variables).cloned().collect(),
             streams: record.reads.streams.iter().cloned().collect(),
             output: self.charter.output.clone(),

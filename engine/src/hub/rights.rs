@@ -1,7 +1,6 @@
 //! Who may do what.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -54,14 +53,6 @@ pub(super) struct Reads {
 }
 
 impl Reads {
-    /// Shares the `last` that was made, if that is the same.
-    pub(super) fn intern(self, last: &mut Arc<Self>) -> Arc<Self> {
-        if **last != self {
-            *last = Arc::new(self);
-        }
-        Arc::clone(last)
-    }
-
     /// Adds what others read, and says whether any of it is new.
     pub(super) fn absorb(&mut self, other: &Self) -> bool {
         let count = |reads: &Self| reads.streams.len() + reads.graphs.len() + reads.containers.len();

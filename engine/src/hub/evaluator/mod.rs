@@ -24,8 +24,8 @@ use tripletide_model::Timestamp;
 pub(super) use self::commands::Command;
 pub(super) use self::commit::save_sources;
 use super::appender::{Request, repeat};
+use super::common::Common;
 use super::registered::Registered;
-use super::rights::Reads;
 use super::runner::{Affinity, Post, Runner};
 use super::store::checkpoints::{CheckpointId, CohortId};
 use super::store::log::{Appended, Place};
@@ -84,8 +84,7 @@ pub(super) struct Evaluator<'a> {
     last_query: u64,
     /// The last number given to a cohort or to quarters.
     last_number: u64,
-    /// What the latest query reads, which the next is likely to as well.
-    last_reads: Arc<Reads>,
+    common: Common,
     has_new_awaited: bool,
     /// When to try again to store what could not be. Queries wait until then.
     retry: Option<Instant>,
@@ -124,7 +123,7 @@ impl<'a> Evaluator<'a> {
         let workers = Workers::lead(shared.options.workers, leader, move |reason| {
             drop(commands.send(Command::Lost(reason)))
         })?;
-        let (running, homes, alike, readers, producers, busy, touched, spoilt, ended, orphans, last_reads) =
+        let (running, homes, alike, readers, producers, busy, touched, spoilt, ended, orphans, common) =
             Default::default();
         Ok(Self {
             shared,
@@ -141,7 +140,7 @@ impl<'a> Evaluator<'a> {
             orphans,
             last_query: 0,
             last_number: 0,
-            last_reads,
+            common,
             has_new_awaited: false,
             retry: None,
             next_sweep: Some(Instant::now()),

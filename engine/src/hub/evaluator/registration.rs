@@ -27,7 +27,7 @@ impl Evaluator<'_> {
         let (shared, Application { name, charter, settings, query, mut starts }) = (self.shared, application);
         if let Some(known) = read(&shared.queries).get(&name) {
             let is_same =
-                (&known.charter.definition, &known.charter.owner) == (&charter.definition, &charter.owner);
+                (&known.definition(), &known.charter.owner) == (&charter.definition, &charter.owner);
             return match (is_same, &lock(&known.status).record.stopped) {
                 (true, None) => Ok((Arc::clone(known), false)),
                 (true, Some(reason)) => {
@@ -51,7 +51,8 @@ impl Evaluator<'_> {
             QueryId(self.last_query),
             name,
             charter,
-            Record { settings, ..Record::default() },
+            Record { settings: settings.into(), ..Record::default() },
+            &mut self.common,
         );
 
         let (number, mut founded) = (CohortId(self.next_number()), None);
@@ -74,12 +75,13 @@ impl Evaluator<'_> {
             runner.admit(Seat::new(Arc::clone(&registered), 0), &query, &starts, &mut shelf.backgrounds)?;
         shelf.starting = runner.cohort.home(registered.id.0).map(|(_, branch)| branch.dataset.clone());
         drop(shelf);
-        let reads = reads.intern(&mut self.last_reads);
+        let reads = self.common.reads.share(reads);
         lock(&registered.status).record.reads = Arc::clone(&reads);
         let created = shared
             .check_reads(registered.charter.owner.as_deref(), &reads)
             .and_then(|()| create(shared, runner, &registered, &query, starts));
         created.inspect_err(|_| _ = runner.release(registered.id))?;
+        lock(&registered.status).account.share_notices(&mut self.common);
 
         write(&shared.queries).insert(registered.name.clone(), Arc::clone(&registered));
         match (founded, home) {
@@ -212,7 +214,8 @@ fn create(
     // The caller waits for the disk, so that many can at once and no query does.
     let created = shared.store.write(Survives::Crash, |db| {
         save_sources(shared, db, charter.output.as_deref())?;
-        queries::create(db, *id, name, charter, &record)?;
+        let whole = Charter { definition: registered.definition(), ..Charter::clone(charter) };
+        queries::create(db, *id, name, &whole, &record)?;
         store(shared, db, registered, &post, START, &mut Vec::new())?;
         checkpoint.save(db, &body).and_then(|()| warnings(db, charter, &record))
     });

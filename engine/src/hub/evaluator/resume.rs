@@ -39,15 +39,15 @@ impl Evaluator<'_> {
         (self.last_query, self.last_number) = (last, numbers.fold(self.last_number, Ord::max));
 
         let (mut seats, mut ephemeral) = (HashMap::default(), Vec::new());
-        for (id, name, charter, mut record) in stored {
+        for (id, name, charter, record) in stored {
             let known = read(&shared.queries).get(&name).cloned();
             if known.is_none() && charter.is_ephemeral {
                 ephemeral.push(id);
                 continue;
             }
             let is_running = record.stopped.is_none();
-            record.reads = Arc::unwrap_or_clone(record.reads).intern(&mut self.last_reads);
-            let registered = known.unwrap_or_else(|| Registered::new(id, name.clone(), charter, record));
+            let registered =
+                known.unwrap_or_else(|| Registered::new(id, name.clone(), charter, record, &mut self.common));
             write(&shared.queries).insert(name, Arc::clone(&registered));
             seats.extend(is_running.then(|| (id, Seat::new(registered, 0))));
         }
@@ -92,8 +92,7 @@ impl Evaluator<'_> {
                 let goes_by_it =
                     id == CheckpointId::Own(query) || !checkpoints.contains(&CheckpointId::Own(query));
                 let seat = goes_by_it.then(|| seats.remove(&query)).flatten()?;
-                let Registered { name, charter, .. } = &*seat.registered;
-                match charter.definition.parse(parser, name) {
+                match seat.registered.definition().parse(parser, &seat.registered.name) {
                     Ok(query) => Some((seat, query)),
                     Err(error) => {
                         unparsed.push(Ended {

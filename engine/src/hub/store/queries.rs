@@ -21,7 +21,7 @@ const FORMS: [Form; 3] = [Form::Select, Form::Ask, Form::Graph];
 pub(crate) struct QueryId(pub u64);
 
 /// What never changes about a registered query.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Charter {
     pub definition: Definition,
     pub owner: Option<String>,
@@ -42,7 +42,7 @@ pub(crate) struct Reach {
 /// What is stored of a query's state, apart from its checkpoint.
 #[derive(Clone, Default)]
 pub(crate) struct Record {
-    pub settings: QuerySettings,
+    pub settings: Arc<QuerySettings>,
     pub reads: Arc<Reads>,
     pub stopped: Option<String>,
     pub acknowledged: u64,
