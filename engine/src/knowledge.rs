@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tripletide_datasets::{DataError, Input, read_quads};
+use tripletide_datasets::{DataError, Input, read_quads_in_batches};
 use tripletide_model::vocabulary::expand;
 use tripletide_model::{Graph, Term, Triple};
 use tripletide_operators::reason::Theory;
@@ -89,15 +89,18 @@ impl Knowledge {
         self.inputs += 1;
         let mut main = self.graphs.remove(&part).unwrap_or_default();
         let mut if_empty = Some(input.name().to_owned());
-        let result = read_quads(input, self.inputs, |graph, triple| {
-            if_empty = None;
-            match graph
-                .map(|name| Part::Named(name.clone()))
-                .filter(|named| part != Part::Ontology && *named != part)
-            {
-                Some(named) => self.graphs.entry(named).or_default().insert(triple),
-                None => main.insert(triple),
-            };
+        let result = read_quads_in_batches(input, self.inputs, |quads| {
+            for lot in quads.chunks(Graph::WARMED) {
+                if_empty = None;
+                lot.iter().for_each(|(_, triple)| main.warm(triple));
+                for (graph, triple) in lot {
+                    let named = graph.is_bound().then(|| Part::Named(graph.clone()));
+                    match named.filter(|named| part != Part::Ontology && *named != part) {
+                        Some(named) => self.graphs.entry(named).or_default().insert(triple),
+                        None => main.insert(triple),
+                    };
+                }
+            }
         });
         self.graphs.insert(part, main);
         self.empty_inputs.extend(if_empty.filter(|_| result.is_ok()));

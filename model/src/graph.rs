@@ -8,13 +8,12 @@ use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 use triomphe::Arc;
 
+use crate::index::{Index, Neighbours};
 use crate::{Expiration, SmallMap, Term, Triple};
 
-/// An indexed set of triples. A clone shares each predicate's triples until either changes them.
+/// An indexed set of triples. A clone shares its memory, and a change copies only a small part.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     /// This `Arc` has no weak count, so to find that it is unshared costs one plain read.
@@ -29,46 +28,6 @@ pub struct Relation {
     by_object: OnceLock<Index>,
 }
 
-/// The terms at the other end of some triples, each with its triple's expiration.
-pub type Neighbours = SmallMap<Term, Expiration>;
-
-/// The entries lie close together, and growing moves only their positions.
-#[derive(Clone, Debug, Default)]
-struct Index(IndexMap<Term, Neighbours, RandomState>);
-
-impl Index {
-    /// Keeps the later of the two expirations, and gives the one that was there.
-    #[inline]
-    fn raise(&mut self, key: &Term, value: &Term, expiration: Expiration) -> Option<Expiration> {
-        let Some(neighbours) = self.0.get_mut(key) else {
-            let mut neighbours = Neighbours::default();
-            neighbours.insert_new(value.clone(), expiration);
-            self.0.insert(key.clone(), neighbours);
-            return None;
-        };
-        match neighbours.get_mut(value) {
-            Some(held) => Some(std::mem::replace(held, expiration.max(*held))),
-            None => {
-                neighbours.insert_new(value.clone(), expiration);
-                None
-            }
-        }
-    }
-
-    #[inline]
-    fn remove(&mut self, key: &Term, value: &Term, by: Expiration) -> Option<Expiration> {
-        let (position, _, neighbours) = self.0.get_full_mut(key)?;
-        if *neighbours.get(value)? > by {
-            return None;
-        }
-        let expiration = neighbours.remove(value);
-        if neighbours.is_empty() {
-            self.0.swap_remove_index(position);
-        }
-        expiration
-    }
-}
-
 impl Relation {
     /// The number of triples.
     pub fn triples(&self) -> usize {
@@ -77,12 +36,12 @@ impl Relation {
 
     /// The number of distinct subjects.
     pub fn subjects(&self) -> usize {
-        self.by_subject.0.len()
+        self.by_subject.len()
     }
 
     /// The number of distinct objects.
     pub fn objects(&self) -> usize {
-        self.by_object().0.len()
+        self.by_object().len()
     }
 
     /// The number of triples with this subject.
@@ -93,24 +52,24 @@ impl Relation {
     /// The objects of the triples with this subject.
     #[inline]
     pub fn objects_of(&self, subject: &Term) -> Option<&Neighbours> {
-        self.by_subject.0.get(subject)
+        self.by_subject.get(subject)
     }
 
     /// The subject and the object of every triple.
     pub fn pairs(&self) -> impl Iterator<Item = [&Term; 2]> {
-        let subjects = self.by_subject.0.iter();
+        let subjects = self.by_subject.iter();
         subjects.flat_map(|(subject, objects)| objects.iter().map(move |(object, _)| [subject, object]))
     }
 
     /// The number of triples with this object.
     pub fn with_object(&self, object: &Term) -> usize {
-        self.by_object().0.get(object).map_or(0, SmallMap::len)
+        self.by_object().get(object).map_or(0, SmallMap::len)
     }
 
     fn by_object(&self) -> &Index {
         self.by_object.get_or_init(|| {
             let mut index = Index::default();
-            for (subject, objects) in &self.by_subject.0 {
+            for (subject, objects) in self.by_subject.iter() {
                 for (object, expiration) in objects.iter() {
                     index.raise(object, subject, *expiration);
                 }
@@ -127,10 +86,10 @@ impl Relation {
         object: Option<&'a Term>,
         mut visit: impl FnMut(&'a Term, &'a Term, Expiration) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        let neighbours = |index: &'a Index, key| index.0.get(key).into_iter().flat_map(SmallMap::iter);
+        let neighbours = |index: &'a Index, key| index.get(key).into_iter().flat_map(SmallMap::iter);
         match (subject, object) {
             (Some(subject), Some(object)) => {
-                match self.by_subject.0.get(subject).and_then(|objects| objects.get(object)) {
+                match self.by_subject.get(subject).and_then(|objects| objects.get(object)) {
                     Some(until) => visit(subject, object, *until),
                     None => ControlFlow::Continue(()),
                 }
@@ -139,7 +98,7 @@ impl Relation {
                 .try_for_each(|(object, until)| visit(subject, object, *until)),
             (None, Some(object)) => neighbours(self.by_object(), object)
                 .try_for_each(|(subject, until)| visit(subject, object, *until)),
-            (None, None) => self.by_subject.0.iter().try_for_each(|(subject, objects)| {
+            (None, None) => self.by_subject.iter().try_for_each(|(subject, objects)| {
                 objects.iter().try_for_each(|(object, until)| visit(subject, object, *until))
             }),
         }
@@ -147,6 +106,10 @@ impl Relation {
 }
 
 impl Graph {
+    /// How many triples are best [warmed](Self::warm) together.
+    #[doc(hidden)]
+    pub const WARMED: usize = 32;
+
     /// The number of triples.
     pub fn len(&self) -> usize {
         self.relations.values().map(|relation| relation.len).sum()
@@ -204,7 +167,7 @@ impl Graph {
     /// When a triple expires; `None` if it is not there.
     #[inline]
     pub fn expiration(&self, [subject, predicate, object]: [&Term; 3]) -> Option<Expiration> {
-        self.relations.get(predicate)?.by_subject.0.get(subject)?.get(object).copied()
+        self.relations.get(predicate)?.by_subject.get(subject)?.get(object).copied()
     }
 
     /// Reads what adding or removing a triple would, to bring it into the cache; see [`Term::warm`].
@@ -216,7 +179,7 @@ impl Graph {
             [(Some(&relation.by_subject), subject, object), (relation.by_object.get(), object, subject)];
         for (index, key, value) in indexes {
             key.warm();
-            std::hint::black_box(index.and_then(|index| index.0.get(key)?.get(value)));
+            std::hint::black_box(index.and_then(|index| index.get(key)?.get(value)));
         }
     }
 

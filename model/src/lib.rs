@@ -3,6 +3,7 @@
 mod agenda;
 mod event;
 mod graph;
+mod index;
 mod interest;
 mod iri;
 mod numeric;
@@ -17,7 +18,8 @@ pub mod vocabulary;
 
 pub use agenda::Agenda;
 pub use event::{Event, Triple, is_legal, triple};
-pub use graph::{Graph, Neighbours, Relation};
+pub use graph::{Graph, Relation};
+pub use index::Neighbours;
 pub use interest::Interest;
 pub use iri::check_iri;
 pub use numeric::Numeric;

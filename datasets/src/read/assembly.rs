@@ -7,6 +7,7 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, VecDeque};
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::mem;
 
 use foldhash::HashSet;
@@ -102,10 +103,20 @@ impl Assembly {
         }
     }
 
-    /// Brings into the cache the names of some fragments, and of the events that they will push out.
+    /// Brings into the cache what adding some fragments reads.
     pub(super) fn warm(&self, fragments: &[Fragment]) {
-        fragments.iter().for_each(|fragment| fragment.name.warm());
-        self.timed.iter().take(fragments.len()).for_each(|(Turn(_, name), ())| name.warm());
+        for Fragment { name, .. } in fragments {
+            name.warm();
+            black_box(self.slot(name));
+        }
+        self.warm_oldest(fragments.len());
+    }
+
+    fn warm_oldest(&self, count: usize) {
+        for (Turn(_, name), ()) in self.timed.iter().take(count) {
+            name.warm();
+            black_box(self.held(name).map(|held| (held.line, held.triples.len(), held.is_graph)));
+        }
     }
 
     /// Takes in a fragment, and adds to `events` those that are now known to be complete.
@@ -200,6 +211,7 @@ impl Assembly {
                 self.release(&name, events)?;
             }
         }
+        self.warm_oldest(limit);
         while self.candidates_held > 0 && events.len() < limit {
             self.release_next(events)?;
         }

@@ -33,5 +33,5 @@ pub(crate) use records::{Calendar, Setting, canonical, essence, looks_like_a_dat
 pub use records::{
     DateOrder, DecimalMark, FIELD_NAMESPACE, RecordOptions, Shaper, Shaping, Template, TimeUnit,
 };
-pub use statements::read_quads;
 pub(crate) use statements::{Collector, graph_name, terms};
+pub use statements::{read_quads, read_quads_in_batches};

@@ -222,12 +222,21 @@ pub fn read_quads(
     scope: usize,
     mut visit: impl FnMut(Option<&Term>, &Triple),
 ) -> Result<(), DataError> {
+    read_quads_in_batches(input, scope, |quads| {
+        quads.iter().for_each(|(graph, triple)| visit(graph.is_bound().then_some(graph), triple));
+    })
+}
+
+/// Like [`read_quads`], many at a time. The default graph's name is unbound.
+pub fn read_quads_in_batches(
+    input: Input,
+    scope: usize,
+    mut visit: impl FnMut(&[(Term, Triple)]),
+) -> Result<(), DataError> {
     let name = input.name().to_owned();
     let mut statements = Statements::start(input, scope, super::events::default_threads(), Quads::default());
     while let Some(quads) = statements.next().map_err(|fault| fault.within(&name))? {
-        for (graph, triple) in &quads {
-            visit(graph.is_bound().then_some(graph), triple);
-        }
+        visit(&quads);
     }
     Ok(())
 }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use tripletide_model::{Expiration, Graph, Term, Triple};
-use tripletide_queries::plan::{Slot, Var};
 use tripletide_queries::rules::{Entailment, Program, Rule, RuleSet, affects_schema};
 
 use super::census::Census;
 use super::compiled::Rules;
-use super::pass::{Offer, Pass, Queue, WARMED};
+use super::pass::{Offer, Pass, Queue};
 use super::revision::{Delta, Revision};
 use super::{Journal, ReasoningError, Share};
 use crate::SharedGraph;
@@ -195,16 +194,13 @@ impl Closure {
 
     /// Runs a stratum on all the facts, and says whether it added any that affect the schema.
     fn run(&mut self, rules: &Arc<Rules>, stratum: usize) -> Result<bool, ReasoningError> {
-        let any = Slot::Variable(Var(0));
-        let readers_of = |predicate: &Term| {
-            let atom = [any.clone(), Slot::Constant(predicate.clone()), any.clone()];
-            rules.strata[stratum].readers.overlapping(&atom)
-        };
         // Only the relations that are both read and added to will be copied.
         let mut given = self.graph.clone();
         let predicates = self.graph.relations().map(|(predicate, _)| predicate);
         predicates
-            .filter(|predicate| readers_of(predicate).is_empty() && !rules.steps.contains_key(*predicate))
+            .filter(|predicate| {
+                !rules.strata[stratum].reads(predicate) && !rules.steps.contains_key(*predicate)
+            })
             .for_each(|predicate| given.remove_relation(predicate));
 
         let mut queue = Queue::new(Arc::clone(rules), Share::ALL, self.keeps_journal);
@@ -228,7 +224,7 @@ impl Closure {
             let has_steps = stratum == 0 && rules.steps.contains_key(predicate);
             let (described, mut ahead) = (rules.strata[stratum].described_by(predicate), relation.pairs());
             for (number, [subject, object]) in relation.pairs().enumerate() {
-                for pair in ahead.by_ref().take(if number % WARMED == 0 { WARMED } else { 0 }) {
+                for pair in ahead.by_ref().take(if number % Graph::WARMED == 0 { Graph::WARMED } else { 0 }) {
                     for (end, derived) in &described {
                         black_box(pass.target.expiration([pair[*end], derived, &UNBOUND]));
                     }

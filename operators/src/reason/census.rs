@@ -1,7 +1,7 @@
 //! Knows which rules cannot match yet, because they need a predicate, a class or a value that nothing has.
 //!
-//! A large ontology may have a thousand intersections with one class, and instances of a few. Each
-//! instance of that class would otherwise try them all.
+//! A large ontology may have a thousand restrictions on one property, and instances of a few of their
+//! classes. Each triple of that property would otherwise try them all.
 
 use tripletide_model::Graph;
 use tripletide_queries::rules::Rule;

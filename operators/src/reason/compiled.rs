@@ -9,6 +9,7 @@ use tripletide_model::vocabulary::expand;
 use tripletide_queries::plan::{Atom, PatternIndex, Slot, Var};
 use tripletide_queries::rules::{Condition, Need, Program, Role, Rule, contradiction};
 
+use super::intersections::{self, Partners, is_intersection};
 use crate::expression::Evaluator;
 use crate::frame::UNBOUND;
 
@@ -33,7 +34,9 @@ pub(super) struct Selection {
 pub(super) struct Stratum {
     /// Most rules of a large ontology never fire, so each is compiled when it is first needed.
     rules: Vec<(Arc<Rule>, OnceLock<Box<Compiled>>)>,
+    /// The atoms of all rules but the intersections.
     pub readers: PatternIndex<Reader>,
+    pub intersections: PatternIndex<Partners>,
     writers: OnceLock<PatternIndex<u32>>,
 }
 
@@ -44,8 +47,6 @@ pub(super) struct Reader {
     pub atom: u8,
     pub role: Role,
     pub is_negated: bool,
-    /// Whether the body only asks for one subject to have several constants, by one predicate.
-    pub is_intersection: bool,
 }
 
 /// A rule whose atoms and conditions are numbered through its body and then its negations.
@@ -99,17 +100,25 @@ impl Rules {
     }
 }
 
+impl Reader {
+    /// Each atom of the rule at a position.
+    pub(super) fn all_of(position: u32, rule: &Rule) -> impl Iterator<Item = (&Atom, Self)> {
+        rule.atoms().zip(0..).map(move |(pattern, atom)| {
+            let is_negated = usize::from(atom) >= rule.body.atoms.len();
+            (pattern, Self { rule: position, atom, role: rule.role, is_negated })
+        })
+    }
+}
+
 impl Stratum {
     fn new(rules: &[Arc<Rule>]) -> Self {
-        let readers = (0..).zip(rules).flat_map(|(number, rule)| {
-            let (role, is_intersection) = (rule.role, is_intersection(rule));
-            rule.atoms().zip(0..).map(move |(pattern, atom)| {
-                let is_negated = usize::from(atom) >= rule.body.atoms.len();
-                (pattern, Reader { rule: number, atom, role, is_negated, is_intersection })
-            })
-        });
+        let (intersections, others): (Vec<_>, Vec<_>) =
+            (0..).zip(rules.iter().map(Arc::as_ref)).partition(|(_, rule)| is_intersection(rule));
+        let readers =
+            others.into_iter().flat_map(|(position, rule)| Reader::all_of(position, rule)).collect();
+        let intersections = intersections::file(&intersections).collect();
         let rules = rules.iter().map(|rule| (Arc::clone(rule), OnceLock::new())).collect();
-        Self { readers: readers.collect(), rules, writers: OnceLock::new() }
+        Self { readers, intersections, rules, writers: OnceLock::new() }
     }
 
     pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {
@@ -120,6 +129,19 @@ impl Stratum {
     pub(super) fn compiled(&self, position: u32) -> &Compiled {
         let (rule, compiled) = &self.rules[position as usize];
         compiled.get_or_init(|| Box::new(Compiled::new(rule)))
+    }
+
+    /// Whether any rule could match a triple with this predicate.
+    pub(super) fn reads(&self, predicate: &Term) -> bool {
+        let any = Slot::Variable(Var(0));
+        !self.readers.overlapping(&[any.clone(), Slot::Constant(predicate.clone()), any]).is_empty()
+            || self.intersections.names_objects_of(predicate)
+    }
+
+    /// Every atom that a fact matches.
+    pub(super) fn all_readers(&self, [_, predicate, object]: [&Term; 3]) -> impl Iterator<Item = &Reader> {
+        let of_intersections = self.intersections.matching(predicate, object).flat_map(Partners::all);
+        self.readers.matching(predicate, object).chain(of_intersections)
     }
 
     /// What a predicate's triples lead to by themselves, and so what to bring into the cache for them: the end of
@@ -137,12 +159,6 @@ impl Stratum {
     pub(super) fn writers(&self) -> &PatternIndex<u32> {
         self.writers.get_or_init(|| self.rules().map(|rule| &rule.head).zip(0..).collect())
     }
-}
-
-fn is_intersection(Rule { body, .. }: &Rule) -> bool {
-    let [first, _, ..] = &body.atoms[..] else { return false };
-    let is_alike = |atom: &Atom| atom[..2] == first[..2] && atom[2].constant().is_some();
-    first[1].constant().is_some() && body.atoms.iter().all(is_alike)
 }
 
 fn variables(atom: &Atom) -> Vec<Var> {

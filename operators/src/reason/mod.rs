@@ -8,6 +8,7 @@
 mod background;
 mod census;
 mod compiled;
+mod intersections;
 mod pass;
 mod revision;
 mod search;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tripletide_model::{Expiration, Graph, Term, Triple};
+use tripletide_queries::plan::Atom;
 use tripletide_queries::rules::{Need, Role};
 
 use super::census::Census;
@@ -21,9 +22,6 @@ use super::{Derivation, ReasoningError, Share};
 const ALLOWANCE: usize = 1_000_000;
 /// A long value counts once for each this many bytes.
 const BYTES_TO_A_VALUE: usize = 64;
-
-/// How many facts are brought into the cache together.
-pub(super) const WARMED: usize = 32;
 
 /// A fact that has been asserted or derived, and is yet to be taken up.
 pub(super) struct Offer {
@@ -210,7 +208,19 @@ impl Pass<'_> {
         let stratum = &self.rules.strata[self.stratum];
         let own: SmallVec<[&Graph; 2]> = [&*self.target].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &own, background: self.background };
-        let (classes, has_aliases) = (OnceCell::new(), OnceCell::new());
+        let start = |reader: &Reader, queue: &mut Queue| {
+            let search =
+                Search { rules: self.rules, rule: stratum.compiled(reader.rule), facts, negates: true };
+            if reader.role == Role::Spanning {
+                span(&search, reader.atom.into(), fact, until, queue);
+            } else {
+                let mut derive = |frame: &[&Term], support| {
+                    if queue.derive(&search, frame, support) { Continue(()) } else { Break(()) }
+                };
+                let _ = search.with_fact(reader.atom.into(), fact, until, &mut derive);
+            }
+        };
+        let has_aliases = OnceCell::new();
         for reader in stratum.readers.matching(fact[1], fact[2]) {
             let may_match = self.queue.census.as_mut().is_none_or(|census| census.count(reader));
             if !may_match || reader.is_negated || !starts(reader) {
@@ -223,24 +233,21 @@ impl Pass<'_> {
             {
                 continue;
             }
-            let (rule, atom) = (stratum.compiled(reader.rule), reader.atom.into());
-            // A class may be in hundreds of intersections, which share one look at the subject.
-            if reader.is_intersection {
-                let classes = classes.get_or_init(|| facts.objects_of(fact[0], fact[1]));
-                let has = |class: &Term| classes.iter().any(|classes| classes.get(class).is_some());
-                let mut others = rule.rule.body.atoms.iter().enumerate().filter(|(other, _)| *other != atom);
-                if !others.all(|(_, [.., class])| class.constant().is_some_and(has)) {
-                    continue;
-                }
-            }
-            let search = Search { rules: self.rules, rule, facts, negates: true };
-            if reader.role == Role::Spanning {
-                span(&search, atom, fact, until, self.queue);
-            } else {
-                let mut derive = |frame: &[&Term], support| {
-                    if self.queue.derive(&search, frame, support) { Continue(()) } else { Break(()) }
-                };
-                let _ = search.with_fact(atom, fact, until, &mut derive);
+            start(reader, self.queue);
+        }
+        for partners in stratum.intersections.matching(fact[1], fact[2]) {
+            let classes = facts.objects_of(fact[0], fact[1]);
+            let has = |[.., class]: &Atom| {
+                class.constant().is_some_and(|class| {
+                    class == fact[2] || classes.iter().any(|classes| classes.get(class).is_some())
+                })
+            };
+            for classes in &classes {
+                partners.among(classes, |reader| {
+                    if starts(reader) && stratum.compiled(reader.rule).atoms.iter().all(has) {
+                        start(reader, self.queue);
+                    }
+                });
             }
         }
     }
@@ -269,10 +276,10 @@ impl Pass<'_> {
         let mut warmed = usize::MAX;
         while let Some((offer, until)) = self.queue.pop() {
             let waiting = &self.queue.now;
-            if waiting.len() < warmed && waiting.len() >= WARMED
-                || waiting.len() > warmed.saturating_add(4 * WARMED)
+            if waiting.len() < warmed && waiting.len() >= Graph::WARMED
+                || waiting.len() > warmed.saturating_add(4 * Graph::WARMED)
             {
-                warmed = waiting.len() - WARMED;
+                warmed = waiting.len() - Graph::WARMED;
                 waiting[warmed..].iter().for_each(|offer| self.target.warm(&offer.fact));
             }
             if let Some(failure) = self.queue.failure.take() {

@@ -68,7 +68,7 @@ impl Pass<'_> {
         revision: &mut Revision,
         is_asserted: &dyn Fn(&Triple) -> bool,
     ) -> Result<(), ReasoningError> {
-        let suspects = self.suspects(revision);
+        let suspects = self.suspects(revision, is_asserted);
         for fact in suspects.triples().map(|fact| fact.map(Term::clone)) {
             if self.target.remove(&fact) {
                 revision.own.lose(&fact);
@@ -93,15 +93,15 @@ impl Pass<'_> {
     }
 
     /// The facts whose derivations the change could have made or broken, and all that follows
-    /// from those that are in the target.
-    fn suspects(&self, revision: &mut Revision) -> Graph {
+    /// from those that are in the target. One that is still asserted is beyond doubt.
+    fn suspects(&self, revision: &mut Revision, is_asserted: &dyn Fn(&Triple) -> bool) -> Graph {
         let Revision { beneath, own, doubted, broke_group, .. } = revision;
         let stratum = &self.rules.strata[self.stratum];
         let then_or_now: SmallVec<[&Graph; 4]> =
             [&*self.target, &beneath.lost, &own.lost].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &then_or_now, background: self.background };
         let mut follow = |fact: [&Term; 3], starts: &dyn Fn(&Reader) -> bool, doubted: &mut Vec<Triple>| {
-            for reader in stratum.readers.matching(fact[1], fact[2]) {
+            for reader in stratum.all_readers(fact) {
                 if starts(reader) && !self.rules.is_trivial(fact) {
                     let (rule, atom) = (stratum.compiled(reader.rule), reader.atom.into());
                     let search = Search { rules: self.rules, rule, facts, negates: false };
@@ -121,7 +121,11 @@ impl Pass<'_> {
         }
         let mut suspects = Graph::default();
         while let Some(fact) = doubted.pop() {
-            if suspects.insert(&fact) && self.target.contains(&fact) {
+            let is_held = self.target.contains(&fact);
+            if is_held && is_asserted(&fact) {
+                continue;
+            }
+            if suspects.insert(&fact) && is_held {
                 follow(fact.each_ref(), &|_| true, doubted);
             }
         }
@@ -143,8 +147,11 @@ impl Pass<'_> {
         let is_path = self.rules.steps.contains_key(fact[1]);
         for stratum in &self.rules.strata[self.lowest_stratum()..=self.stratum] {
             for predicate in [fact[1]].into_iter().chain(property) {
-                for rule in stratum.writers().matching(predicate, fact[2]).map(|rule| stratum.compiled(*rule))
-                {
+                let writers = stratum.writers().matching(predicate, fact[2]);
+                let mut writers: SmallVec<[_; 16]> = writers.map(|rule| stratum.compiled(*rule)).collect();
+                // The others may first have to build an index by object.
+                writers.sort_by_key(|rule| rule.atoms.iter().all(|atom| atom[0] != rule.rule.head[0]));
+                for rule in writers {
                     let is_generic = rule.rule.head[1].variable().is_some();
                     if is_generic && is_path || !is_generic && predicate != fact[1] {
                         continue;

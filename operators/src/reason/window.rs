@@ -13,7 +13,7 @@ use tripletide_queries::plan::Atom;
 use tripletide_queries::rules::{Observation, Program, RuleSet};
 
 use super::compiled::Rules;
-use super::pass::{Pass, Queue, WARMED};
+use super::pass::{Pass, Queue};
 use super::revision::{Delta, Revision};
 use super::{Derivation, Journal, ReasoningError};
 use crate::SharedGraph;
@@ -177,8 +177,8 @@ impl Reasoner {
         while let Some(entry) = self.due.first_entry().filter(|entry| *entry.key() <= horizon) {
             let facts = entry.remove();
             for (position, fact) in facts.iter().enumerate() {
-                if position % WARMED == 0 {
-                    facts[position..].iter().take(WARMED).for_each(|fact| self.facts.warm(fact));
+                if position % Graph::WARMED == 0 {
+                    facts[position..].iter().take(Graph::WARMED).for_each(|fact| self.facts.warm(fact));
                 }
                 if let before @ Some(_) = self.facts.expire(fact, horizon) {
                     announce(

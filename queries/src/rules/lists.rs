@@ -38,7 +38,8 @@ pub(super) fn members(graph: &Graph, list: &Term) -> Vec<Term> {
     members
 }
 
-pub(super) fn specialise(schema: &Graph, rules: &mut Vec<Rule>) {
+pub(super) fn specialise(schema: &Graph) -> Vec<Rule> {
+    let mut rules = Vec::new();
     let variables: Arc<[String]> = ["x", "y", "a", "b", "c", "d", "e"].map(String::from).into();
     let lists =
         ["owl:intersectionOf", "owl:propertyChainAxiom", "owl:hasKey", "owl:members", "owl:distinctMembers"];
@@ -46,7 +47,7 @@ pub(super) fn specialise(schema: &Graph, rules: &mut Vec<Rule>) {
         for axiom in schema.matching([None, Some(&expand(property)), None]) {
             let members = members(schema, &axiom[2]);
             let is_a = |class| schema.contains(&[axiom[0].clone(), expand("rdf:type"), expand(class)]);
-            let mut writer = Writer { axiom: &axiom, variables: &variables, rules };
+            let mut writer = Writer { axiom: &axiom, variables: &variables, rules: &mut rules };
             match property {
                 _ if members.is_empty() => {}
                 "owl:intersectionOf" => writer.intersection(&members),
@@ -59,6 +60,7 @@ pub(super) fn specialise(schema: &Graph, rules: &mut Vec<Rule>) {
             }
         }
     }
+    rules
 }
 
 /// Writes the rules for one axiom.

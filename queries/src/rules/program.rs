@@ -178,11 +178,11 @@ impl RuleSet {
                 if other == fixed { Slot::Constant(term.clone()) } else { Slot::Variable(other) }
             })
         };
-        let rule = self.deriving_steps(fix(rule, variable, &predicate));
+        let rule = self.deriving_steps(Arc::new(fix(rule, variable, &predicate)));
         let (Role::Renaming, Some(same), Some(alias)) =
             (rule.role, self.same(), rule.body.atoms.first().and_then(|atom| atom[0].variable()))
         else {
-            return vec![Arc::new(rule)];
+            return vec![rule];
         };
         // That two properties are the same is an axiom, so it is known before any event.
         let aliases = background.objects(&predicate, &same);

@@ -60,7 +60,7 @@ impl RuleSet {
                 let mut rules = specialise(&OWL_COPIES, schema);
                 rules.extend(specialise(&OWL_INSTANCES, schema));
                 rules.extend(specialise(&OWL_EQUALITIES, schema));
-                lists::specialise(schema, &mut rules);
+                rules.extend(lists::specialise(schema).into_iter().map(Arc::new));
                 let axioms = schema.matching([
                     None,
                     Some(&expand("rdf:type")),
@@ -73,7 +73,7 @@ impl RuleSet {
         };
         rules.retain(|rule| !has_narrower_class(rule, schema));
         let first_own = rules.len();
-        rules.extend(own.iter().cloned());
+        rules.extend(own.iter().cloned().map(Arc::new));
         let mut set = Self::new(rules, transitive, entailment == Entailment::OwlRl);
         if !own.is_empty() {
             find_inventors(&mut set, first_own..first_own + own.len());
@@ -82,7 +82,11 @@ impl RuleSet {
         Ok(set)
     }
 
-    fn new(mut rules: Vec<Rule>, transitive: Vec<(Term, &str, Option<Triple>)>, has_equality: bool) -> Self {
+    fn new(
+        mut rules: Vec<Arc<Rule>>,
+        transitive: Vec<(Term, &str, Option<Triple>)>,
+        has_equality: bool,
+    ) -> Self {
         let mut steps = HashMap::default();
         let variables: Arc<[String]> = ["x", "y", "z"].map(String::from).into();
         let [x, y, z] = [0, 1, 2].map(|number| Slot::Variable(Var(number)));
@@ -99,7 +103,7 @@ impl RuleSet {
                 forms.push((vec![path(&z, &x), step.clone()], path(&z, &y)));
             }
             for (atoms, head) in forms {
-                rules.push(Rule {
+                rules.push(Arc::new(Rule {
                     name: name.into(),
                     head,
                     body: Body { atoms, conditions: Vec::new() },
@@ -108,20 +112,20 @@ impl RuleSet {
                     variables: Arc::clone(&variables),
                     role: Role::Closing,
                     stratum: 0,
-                });
+                }));
             }
         }
         let mut set = Self { rules: Vec::new(), steps, has_equality };
-        set.rules = rules.into_iter().map(|rule| Arc::new(set.deriving_steps(rule))).collect();
+        set.rules = rules.into_iter().map(|rule| set.deriving_steps(rule)).collect();
         set
     }
 
     /// Whatever else derives a transitive property derives a single step of it.
-    pub(super) fn deriving_steps(&self, mut rule: Rule) -> Rule {
+    pub(super) fn deriving_steps(&self, mut rule: Arc<Rule>) -> Arc<Rule> {
         if let Some(step) = rule.head[1].constant().and_then(|property| self.steps.get(property))
             && !rule.role.closes()
         {
-            rule.head[1] = Slot::Constant(step.clone());
+            Arc::make_mut(&mut rule).head[1] = Slot::Constant(step.clone());
         }
         rule
     }
@@ -152,7 +156,7 @@ fn has_narrower_class(rule: &Rule, schema: &Graph) -> bool {
     schema.objects(property, relation).iter().any(|other| is_below(other, class) && !is_below(class, other))
 }
 
-fn specialise(templates: &[Template], schema: &Graph) -> Vec<Rule> {
+fn specialise(templates: &[Template], schema: &Graph) -> Vec<Arc<Rule>> {
     let mut rules = Vec::new();
     templates.iter().for_each(|template| template.specialise(schema, &mut rules));
     rules

@@ -173,7 +173,7 @@ impl Reader {
 
 impl Template {
     /// Adds a rule for each match of the schema part.
-    pub(super) fn specialise(&self, schema: &Graph, rules: &mut Vec<Rule>) {
+    pub(super) fn specialise(&self, schema: &Graph, rules: &mut Vec<Arc<Rule>>) {
         let values = vec![Term::UNBOUND; self.rules[0].variables.len()];
         self.match_from(0, schema, &values, &mut Vec::new(), rules);
     }
@@ -184,7 +184,7 @@ impl Template {
         schema: &Graph,
         values: &[Term],
         axioms: &mut Vec<Triple>,
-        rules: &mut Vec<Rule>,
+        rules: &mut Vec<Arc<Rule>>,
     ) {
         let mut bind = |variable: Var, terms: Vec<Term>| {
             let mut values = values.to_vec();
@@ -218,7 +218,7 @@ impl Template {
         }
     }
 
-    fn instantiate(&self, values: &[Term], axioms: &[Triple], rules: &mut Vec<Rule>) {
+    fn instantiate(&self, values: &[Term], axioms: &[Triple], rules: &mut Vec<Arc<Rule>>) {
         let value = |variable: Var| match self.families.iter().find(|(other, ..)| *other == variable) {
             Some((_, family, about)) => Slot::Constant(relation(family, &values[about.0])),
             None if values[variable.0].is_bound() => Slot::Constant(values[variable.0].clone()),
@@ -233,7 +233,7 @@ impl Template {
                 rule.head = contradiction_head(&rule.name, &rule.body, axioms);
             }
             if !rule.body.atoms.contains(&rule.head) {
-                rules.push(rule);
+                rules.push(Arc::new(rule));
             }
         }
     }

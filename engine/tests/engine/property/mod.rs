@@ -5,6 +5,7 @@ mod clusters;
 mod durability;
 mod fuzz;
 mod generator;
+mod graphs;
 mod histories;
 mod queries;
 mod selectors;
