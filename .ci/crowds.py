@@ -22,11 +22,14 @@ PUBLISH = ("POST /streams/s/events", "<urn:s> <urn:p> 1 .")
 
 
 def begin(server: Server, held: ExitStack, line: str, body: str, length: int | None = None) -> socket.socket:
-    """Sends a request, or with a `length` the start of one, and leaves its connection open."""
+    """Sends a request, or with a `length` only its headers, and leaves its connection open."""
     connection = held.enter_context(socket.create_connection(("127.0.0.1", server.port)))
     media_type = "application/sparql-query" if line.endswith("sparql") else "text/plain"
     headers = f"Host: localhost\r\nContent-Type: {media_type}\r\nContent-Length: {length or len(body)}"
-    connection.sendall(f"{line} HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode())
+    headers += "\r\nExpect: 100-continue" if length else ""
+    connection.sendall(f"{line} HTTP/1.1\r\n{headers}\r\n\r\n{'' if length else body}".encode())
+    # The server asks for a body once it has made room for it.
+    assert not length or connection.recv(4096).startswith(b"HTTP/1.1 100")
     return connection
 
 
@@ -37,7 +40,7 @@ def first_refusal(server: Server, line: str, body: str) -> str:
         refusals.extend(filter(None, [answer(server, line, body)]))
         return bool(refusals)
 
-    wait_until(is_refused, f"{line} is refused", 20)
+    wait_until(is_refused, f"{line} is refused")
     return refusals[0]
 
 

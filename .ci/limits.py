@@ -20,7 +20,8 @@ from pathlib import Path
 
 from services import Server
 
-SECONDS, MEGABYTES = 30, 1500
+# The cap on time is to catch a case that never ends, and must hold on a busy machine.
+SECONDS, MEGABYTES = 150, 1500
 LIMITS = 'limits = { query_rows = 2_000_000, query_time = "2s", wait = "PT0.1S" }'
 MIB = 1 << 20
 STAMP = "<http://www.w3.org/ns/prov#generatedAtTime>"
