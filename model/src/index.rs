@@ -78,13 +78,14 @@ impl Index {
     /// Removes a pair unless it outlives `by`, and gives its expiration if it was removed.
     #[inline]
     pub(crate) fn remove(&mut self, key: &Term, value: &Term, by: Expiration) -> Option<Expiration> {
-        let hash = self.hasher.hash_one(key);
-        let (position, neighbours) = self.find(hash, key)?;
+        let has_key = |position: &u32| self.entries.get(*position).0 == *key;
+        let place = self.positions.find_entry(self.hasher.hash_one(key), has_key).ok()?;
+        let (position, (_, neighbours)) = (*place.get(), self.entries.get(*place.get()));
         let expiration = neighbours.get(value).copied().filter(|expiration| *expiration <= by)?;
         if neighbours.len() > 1 {
             return self.entries.get_mut(position).1.remove(value);
         }
-        self.positions.find_entry(hash, |other| *other == position).ok()?.remove();
+        place.remove();
         let (last, vacated) = (self.entries.pop()?, self.len() as u32);
         if position != vacated {
             *self.positions.find_mut(self.hasher.hash_one(&last.0), |other| *other == vacated)? = position;
