@@ -41,7 +41,7 @@ impl ClusterFlags {
             )));
         };
         if process == 0 {
-            return Ok(Role::Lead(Some(cluster).filter(|_| count > 1)));
+            return Ok(Role::Lead((count > 1).then_some(cluster)));
         }
         let inputs = streams.map(open).collect::<Result<_, _>>()?;
         say(&format!(

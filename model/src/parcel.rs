@@ -92,7 +92,7 @@ pub fn pack<'a>(
         .inspect(|row| row.iter().for_each(&mut mention))
         .map(|row| row.len() as u32)
         .collect();
-    let plain = postcard::to_stdvec(&Layout { header, datatypes, terms, events, row_widths, mentions })
+    let plain = postcard::to_vec(&Layout { header, datatypes, terms, events, row_widths, mentions })
         .map_err(io::Error::other)?;
     thread_local!(static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default());
     COMPRESSOR.with_borrow_mut(|compressor| {

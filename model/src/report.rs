@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// One solution: a term, or [`Term::UNBOUND`], for each variable.
-pub type Row = SmallVec<[Term; 3]>;
+pub type Row = SmallVec<Term, 3>;
 
 /// The kind of answer that a query gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

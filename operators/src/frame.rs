@@ -7,16 +7,16 @@ use tripletide_queries::plan::{Arm, Atom, Expr, Pattern, Slot, Var};
 
 pub(crate) static UNBOUND: Term = Term::UNBOUND;
 
-pub(crate) type Frame<'a> = SmallVec<[&'a Term; 8]>;
+pub(crate) type Frame<'a> = SmallVec<&'a Term, 8>;
 
 #[inline]
 pub(crate) fn empty_frame<'a>(width: usize) -> Frame<'a> {
-    SmallVec::from_elem(&UNBOUND, width)
+    smallvec::from_elem(&UNBOUND, width)
 }
 
 #[inline]
 pub(crate) fn copy<'a>(frame: &[&'a Term]) -> Frame<'a> {
-    SmallVec::from_slice(frame)
+    SmallVec::from(frame)
 }
 
 /// The term that a slot stands for, which is unbound if the frame has none for it.

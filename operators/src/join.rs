@@ -16,7 +16,7 @@ use crate::keys::{BATCH, Keys};
 use crate::stateful::{Change, Logic, Message, Output};
 
 /// What a row has besides the key.
-type Values = SmallVec<[Term; 2]>;
+type Values = SmallVec<Term, 2>;
 
 /// A row with this many partners has the filters compiled for its own values.
 const MANY_PARTNERS: usize = 1024;
@@ -133,7 +133,7 @@ impl Logic for Join {
         changes.sort_by_key(|(message, _, diff)| (*diff > 0, (*diff > 0) == (message.port == 0)));
         let width = self.keys.width();
         for batch in changes.chunks_mut(BATCH) {
-            let mut numbers: SmallVec<[usize; BATCH]> =
+            let mut numbers: SmallVec<usize, BATCH> =
                 batch.iter().map(|(message, ..)| self.keys.number(&message.row[..width])).collect();
             self.sides.resize_with(self.keys.bound(), Default::default);
             for (values, _) in numbers

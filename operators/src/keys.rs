@@ -52,9 +52,9 @@ impl Keys {
 
     /// The numbers that some keys most likely have, with their terms brought into the cache; see [`Term::warm`].
     #[inline]
-    pub(crate) fn warm<'a>(&self, keys: impl Iterator<Item = &'a [Term]>) -> SmallVec<[u32; 2 * BATCH]> {
+    pub(crate) fn warm<'a>(&self, keys: impl Iterator<Item = &'a [Term]>) -> SmallVec<u32, { 2 * BATCH }> {
         let guess = |key| self.numbers.find(hash_terms(&self.hasher, key), |_| true).copied();
-        let guesses: SmallVec<_> = keys.filter_map(guess).collect();
+        let guesses: SmallVec<_, _> = keys.filter_map(guess).collect();
         guesses.iter().flat_map(|number| self.get(*number as usize)).for_each(Term::warm);
         guesses
     }

@@ -12,7 +12,7 @@ use tripletide_queries::plan::Var;
 use crate::expression::Evaluator;
 use crate::frame::{UNBOUND, assign};
 
-type Frame<'a> = smallvec::SmallVec<[&'a Term; 16]>;
+type Frame<'a> = smallvec::SmallVec<&'a Term, 16>;
 
 const LONGEST_VALUE: usize = 16 << 20;
 const MOST_TRIPLES: usize = 10_000_000;
@@ -81,7 +81,7 @@ impl Mapper {
         if triples.is_empty() {
             self.text.set(0);
         }
-        let mut frame = Frame::from_elem(&UNBOUND, self.width);
+        let mut frame: Frame<'_> = smallvec::from_elem(&UNBOUND, self.width);
         frame[SEED.0] = seed;
         self.fields.iter().zip(values).for_each(|(variable, value)| frame[variable.0] = value);
         let start = triples.len();
@@ -113,7 +113,7 @@ impl Mapper {
             Stage::Filter(condition) if condition.holds(frame) => self.resume(rest, frame, give),
             Stage::Filter(_) => {}
             Stage::Bind(variable, expression) => {
-                let (term, mut frame) = (expression.term(frame), Frame::from_slice(frame));
+                let (term, mut frame) = (expression.term(frame), Frame::from(frame));
                 let length = if let Cow::Owned(made) = &term { made.lexical().len() } else { 0 };
                 self.text.set(self.text.get() + length);
                 if length > LONGEST_VALUE || self.text.get() > MOST_TEXT {
@@ -136,7 +136,7 @@ impl Mapper {
                 for branch in branches {
                     self.resume(branch, frame, &mut |extended| {
                         let number = Term::from(self.branches.replace(self.branches.get() + 1));
-                        let mut extended = Frame::from_slice(extended);
+                        let mut extended = Frame::from(extended);
                         extended[SOLUTION.0] = &number;
                         self.resume(rest, &extended, give);
                     });

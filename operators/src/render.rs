@@ -179,7 +179,7 @@ impl<'a, 'scope> Renderer<'a, 'scope> {
                     .iter()
                     .map(|row| places.iter().map(|place| row[place.0].clone()).collect())
                     .collect();
-                let mut rows = Some(rows).filter(|_| self.share.index == 0);
+                let mut rows = (self.share.index == 0).then_some(rows);
                 self.at_each_close(move |_| rows.take().into_iter().flatten().map(|row| (row, 1)).collect())
             }
             Operator::Now(_) => {

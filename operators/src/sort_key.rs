@@ -16,7 +16,7 @@ pub struct Sorter {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SortKey {
     keys: Box<[(Ranked, bool)]>,
-    columns: SmallVec<[Ranked; 2]>,
+    columns: SmallVec<Ranked, 2>,
 }
 
 impl Sorter {

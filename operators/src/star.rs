@@ -19,7 +19,7 @@ use crate::multiset::Multiset;
 use crate::stateful::{Change, Logic, Message, Output};
 
 /// What a match has besides the key.
-type Values = SmallVec<[Term; 1]>;
+type Values = SmallVec<Term, 1>;
 
 pub(crate) struct Star {
     keys: Keys,

@@ -122,9 +122,8 @@ impl Fragmenter {
 
     fn complete_last(&mut self) {
         let Some(last) = self.batch.fragments.last_mut() else { return };
-        if !self.triples.is_empty() {
-            last.triples = self.triples.drain(..).collect();
-        }
+        last.triples.reserve_exact(self.triples.len());
+        last.triples.append(&mut self.triples);
         if !last.is_graph && !self.stamps.is_empty() {
             last.rare.get_or_insert_default().stamps.append(&mut self.stamps);
         }

@@ -28,7 +28,7 @@ pub(crate) use input::Bytes;
 pub use input::Input;
 pub use message::{Message, UNSTAMPED, is_identified};
 pub use pieces::Rejected;
-pub(crate) use pieces::{Cutter, Framing, Job, LONGEST, Piece, PieceReader, Whole, utf8};
+pub(crate) use pieces::{Cutter, Framing, Job, LONGEST, NOT_UTF8, Piece, PieceReader, Whole};
 pub(crate) use records::{Calendar, Setting, canonical, essence, looks_like_a_date, plain};
 pub use records::{
     DateOrder, DecimalMark, FIELD_NAMESPACE, RecordOptions, Shaper, Shaping, Template, TimeUnit,

@@ -15,6 +15,8 @@ use crate::error::Fault;
 pub(crate) const LONGEST: usize = 16 << 20;
 /// About how many bytes a thread takes at once.
 pub(super) const STRETCH: usize = 32 << 10;
+pub(crate) const NOT_UTF8: &str =
+    "the text is not UTF-8: save it in that encoding, or name its own with --encoding";
 
 /// A record or a message that could not be read.
 #[derive(Clone, Debug)]
@@ -239,7 +241,5 @@ impl Cutter for Lines {
 }
 
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Fault> {
-    str::from_utf8(bytes).map_err(|_| {
-        Fault::new("the text is not UTF-8: save it in that encoding, or name its own with --encoding")
-    })
+    str::from_utf8(bytes).map_err(|_| Fault::new(NOT_UTF8))
 }

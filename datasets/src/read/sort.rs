@@ -50,7 +50,7 @@ impl<K: Ord + Serialize + DeserializeOwned, V: Serialize + DeserializeOwned> Sor
         let mut blocks = Vec::new();
         for block in self.unsorted.chunks(BLOCK) {
             let start = self.file.stream_position()?;
-            let bytes = postcard::to_stdvec(block).map_err(io::Error::other)?;
+            let bytes = postcard::to_vec(block).map_err(io::Error::other)?;
             self.file.write_all(&bytes)?;
             blocks.push(start..start + bytes.len() as u64);
         }

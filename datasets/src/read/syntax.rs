@@ -87,24 +87,27 @@ pub(super) fn declared_encoding(start: &[u8]) -> io::Result<Option<&'static Enco
     let Ok(Event::Decl(declaration)) = declaration else { return Ok(None) };
     let Some(Ok(label)) = declaration.encoding() else { return Ok(None) };
     let unknown =
-        || io::Error::other(format!("the XML declares the unknown encoding {}", label.escape_ascii()));
+        || io::Error::other(format!("the XML declares the unknown encoding {}", label.escape_debug()));
     // What could be read as ASCII is not the UTF-16 that it may claim to be.
-    let encoding = Encoding::for_label_no_replacement(&label).ok_or_else(unknown)?.output_encoding();
+    let encoding =
+        Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)?.output_encoding();
     Ok(Some(encoding).filter(|encoding| *encoding != UTF_8))
 }
 
 /// Turtle starts with `<` too, but its IRIs have no spaces, and are not closed as elements are.
 fn is_xml(start: &[u8]) -> bool {
     let mut reader = Reader::from_reader(start);
+    reader.config_mut().allow_dangling_amp = true;
     let mut events = std::iter::from_fn(|| reader.read_event().ok()).take(16).enumerate();
     let verdict = events.find_map(|(position, event)| match event {
-        Event::Start(tag) | Event::Empty(tag) if position == 0 && tag.attributes_raw().contains(&b'=') => {
+        Event::Start(tag) | Event::Empty(tag) if position == 0 && tag.attributes_raw().contains('=') => {
             Some(true)
         }
         Event::Start(tag) | Event::Empty(tag) => {
-            tag.name().as_ref().iter().any(|byte| b":/#<".contains(byte)).then_some(false)
+            tag.name().as_ref().contains([':', '/', '#', '<']).then_some(false)
         }
-        Event::Text(text) => text.starts_with(b" \"").then_some(false),
+        Event::Text(text) => text.starts_with(" \"").then_some(false),
+        Event::GeneralRef(_) => None,
         Event::Eof => Some(false),
         _ => Some(true),
     });

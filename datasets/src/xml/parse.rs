@@ -5,15 +5,15 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
+use quick_xml::{Reader, XmlVersion};
 
 use super::DEEPEST;
 use super::element::{Binding, Element, Name, Node, XML, is_allowed, resolve};
 use super::names::is_name;
 use crate::error::{DataError, Fault};
-use crate::read::{Bytes, Input, LONGEST, utf8};
+use crate::read::{Bytes, Input, LONGEST, NOT_UTF8};
 
 const MOST_ATTRIBUTES: usize = 1024;
 const MOST_NAMESPACES: usize = 256;
@@ -177,11 +177,12 @@ impl Parser {
                 }
                 Event::Eof if self.scope.open.is_empty() => Token::End,
                 Event::Eof => return Err(invalid("an element is never closed")),
-                Event::Text(text) => {
-                    Token::Text(checked(unescape(&with_plain_lines(&text)?).map_err(invalid)?)?)
+                Event::Text(text) => Token::Text(checked(text.xml10_content())?),
+                Event::CData(text) => Token::Text(checked(text.xml10_content())?),
+                Event::GeneralRef(name) => {
+                    Token::Text(checked(unescape(&format!("&{};", &*name)).map_err(invalid)?)?)
                 }
-                Event::CData(text) => Token::Text(checked(with_plain_lines(&text)?)?),
-                Event::DocType(declaration) if declaration.contains(&b'[') => {
+                Event::DocType(declaration) if declaration.contains('[') => {
                     return Err(Fault::new("a DOCTYPE that declares entities or defaults is not read"));
                 }
                 Event::DocType(_) | Event::Comment(_) | Event::Decl(_) | Event::PI(_) => continue,
@@ -197,9 +198,8 @@ impl Scope {
         let mut attributes = Vec::new();
         for attribute in tag.attributes() {
             let attribute = attribute.map_err(invalid)?;
-            let spaced = with_plain_lines(&attribute.value)?.replace(['\t', '\n'], " ");
-            let value = checked(unescape(&spaced).map_err(invalid)?)?;
-            match utf8(attribute.key.into_inner())? {
+            let value = checked(attribute.normalized_value(XmlVersion::Implicit1_0).map_err(invalid)?)?;
+            match attribute.key.into_inner() {
                 "xmlns" => self.bind(Arc::default(), &value)?,
                 "xmlns:xml" => {}
                 key if let Some(prefix) = key.strip_prefix("xmlns:") => {
@@ -213,7 +213,7 @@ impl Scope {
         Ok(Element {
             attributes: attributes.collect::<Result<_, Fault>>()?,
             namespaces: self.bindings[outer..].to_vec(),
-            ..Element::new(self.name(utf8(tag.name().into_inner())?, true)?)
+            ..Element::new(self.name(tag.name().into_inner(), true)?)
         })
     }
 
@@ -256,7 +256,11 @@ fn invalid(cause: impl std::fmt::Display) -> Fault {
 }
 
 fn unreadable(error: quick_xml::Error) -> Fault {
-    if let quick_xml::Error::Io(cause) = error { Fault::new(cause) } else { invalid(error) }
+    match error {
+        quick_xml::Error::Io(cause) => Fault::new(cause),
+        quick_xml::Error::Encoding(_) => Fault::new(NOT_UTF8),
+        _ => invalid(error),
+    }
 }
 
 fn check_limit(count: usize, limit: usize, what: &str) -> Result<(), Fault> {
@@ -265,12 +269,6 @@ fn check_limit(count: usize, limit: usize, what: &str) -> Result<(), Fault> {
     } else {
         Ok(())
     }
-}
-
-/// XML has a parser do this, and quick-xml leaves it to its caller.
-fn with_plain_lines(bytes: &[u8]) -> Result<Cow<'_, str>, Fault> {
-    let text = utf8(bytes)?;
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() })
 }
 
 fn checked(text: Cow<'_, str>) -> Result<String, Fault> {

@@ -32,9 +32,9 @@ pub(crate) struct Aggregation {
 struct Group {
     /// Its rows, and the reasons for which it exists without any.
     members: isize,
-    accumulators: SmallVec<[Accumulator; 1]>,
+    accumulators: SmallVec<Accumulator, 1>,
     /// For each `DISTINCT` aggregate, how often the group has each argument.
-    seen: Vec<HashMap<SmallVec<[Term; 1]>, isize>>,
+    seen: Vec<HashMap<SmallVec<Term, 1>, isize>>,
     reported: Option<Row>,
 }
 
@@ -98,8 +98,8 @@ impl Group {
 
 /// Gives 1 if `arguments` are new, -1 if they are gone, and otherwise 0.
 fn count_once(
-    seen: &mut HashMap<SmallVec<[Term; 1]>, isize>,
-    arguments: SmallVec<[Term; 1]>,
+    seen: &mut HashMap<SmallVec<Term, 1>, isize>,
+    arguments: SmallVec<Term, 1>,
     diff: isize,
 ) -> isize {
     use std::collections::hash_map::Entry;

@@ -100,5 +100,5 @@ fn is_string_of(datatype: &str, text: &str) -> bool {
 fn is_xml(text: &str) -> bool {
     let document = format!("<root>{text}</root>");
     let mut reader = quick_xml::Reader::from_str(&document);
-    reader.read_event().is_ok() && reader.read_to_end(quick_xml::name::QName(b"root")).is_ok()
+    reader.read_event().is_ok() && reader.read_to_end(quick_xml::name::QName("root")).is_ok()
 }

@@ -190,8 +190,8 @@ impl Call {
                 ((a, _), (b, _)) => self.on_terms(&[&a.into_term(), &b.into_term()]).into(),
             },
             _ => {
-                let terms: SmallVec<[_; 4]> = arguments.iter().map(|argument| argument.term(frame)).collect();
-                self.on_terms(&terms.iter().map(Cow::as_ref).collect::<SmallVec<[_; 4]>>()).into()
+                let terms: SmallVec<_, 4> = arguments.iter().map(|argument| argument.term(frame)).collect();
+                self.on_terms(&terms.iter().map(Cow::as_ref).collect::<SmallVec<_, 4>>()).into()
             }
         }
     }

@@ -13,7 +13,7 @@ use super::compiled::Reader;
 
 /// The atoms that one class matches, by another class of their rule.
 #[derive(Default)]
-pub(super) struct Partners(HashMap<Term, SmallVec<[Reader; 2]>>);
+pub(super) struct Partners(HashMap<Term, SmallVec<Reader, 2>>);
 
 pub(super) fn is_intersection(Rule { body, negations, .. }: &Rule) -> bool {
     let [first, _, ..] = &body.atoms[..] else { return false };

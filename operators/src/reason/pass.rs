@@ -96,7 +96,7 @@ impl Queue {
     }
 
     fn send(&mut self, fact: [&Term; 3], until: Expiration) {
-        let (Share { index, peers, .. }, mut workers) = (self.share, SmallVec::<[usize; 4]>::new());
+        let (Share { index, peers, .. }, mut workers) = (self.share, SmallVec::<usize, 4>::new());
         for need in
             self.rules.selection.iter().flat_map(|selection| selection.needed.matching(fact[1], fact[2]))
         {
@@ -206,7 +206,7 @@ impl Pass<'_> {
             return;
         }
         let stratum = &self.rules.strata[self.stratum];
-        let own: SmallVec<[&Graph; 2]> = [&*self.target].into_iter().chain(self.beneath).collect();
+        let own: SmallVec<&Graph, 2> = [&*self.target].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &own, background: self.background };
         let start = |reader: &Reader, queue: &mut Queue| {
             let search =

@@ -97,7 +97,7 @@ impl Pass<'_> {
     fn suspects(&self, revision: &mut Revision, is_asserted: &dyn Fn(&Triple) -> bool) -> Graph {
         let Revision { beneath, own, doubted, broke_group, .. } = revision;
         let stratum = &self.rules.strata[self.stratum];
-        let then_or_now: SmallVec<[&Graph; 4]> =
+        let then_or_now: SmallVec<&Graph, 4> =
             [&*self.target, &beneath.lost, &own.lost].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &then_or_now, background: self.background };
         let mut follow = |fact: [&Term; 3], starts: &dyn Fn(&Reader) -> bool, doubted: &mut Vec<Triple>| {
@@ -139,7 +139,7 @@ impl Pass<'_> {
 
     /// Offers a fact if some rule of this stratum, or of a lower one with the same target, derives it.
     fn derive_again(&mut self, fact: [&Term; 3]) {
-        let own: SmallVec<[&Graph; 2]> = [&*self.target].into_iter().chain(self.beneath).collect();
+        let own: SmallVec<&Graph, 2> = [&*self.target].into_iter().chain(self.beneath).collect();
         let facts = Facts { own: &own, background: self.background };
         // A rule for any predicate derives a step when its head has the property.
         let property =
@@ -148,7 +148,7 @@ impl Pass<'_> {
         for stratum in &self.rules.strata[self.lowest_stratum()..=self.stratum] {
             for predicate in [fact[1]].into_iter().chain(property) {
                 let writers = stratum.writers().matching(predicate, fact[2]);
-                let mut writers: SmallVec<[_; 16]> = writers.map(|rule| stratum.compiled(*rule)).collect();
+                let mut writers: SmallVec<_, 16> = writers.map(|rule| stratum.compiled(*rule)).collect();
                 // The others may first have to build an index by object.
                 writers.sort_by_key(|rule| rule.atoms.iter().all(|atom| atom[0] != rule.rule.head[0]));
                 for rule in writers {

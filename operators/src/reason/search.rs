@@ -31,7 +31,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The objects of a subject and a predicate, in each graph that has any.
-    pub(super) fn objects_of(self, subject: &Term, predicate: &Term) -> SmallVec<[&'a Neighbours; 3]> {
+    pub(super) fn objects_of(self, subject: &Term, predicate: &Term) -> SmallVec<&'a Neighbours, 3> {
         self.relations(predicate).filter_map(|relation| relation.objects_of(subject)).collect()
     }
 }
