@@ -16,14 +16,16 @@ use crate::{Expiration, SmallMap, Term};
 pub type Neighbours = SmallMap<Term, Expiration>;
 type Entry = (Term, Neighbours);
 
-/// With its reference count, a chunk fills 4 KiB.
-const CHUNK: usize = (4096 - size_of::<usize>()) / size_of::<Entry>();
+/// With its reference count, a chunk fills 3.5 KiB. At a power of two, all counts would compete for the same cache lines.
+const CHUNK: usize = (3584 - size_of::<usize>()) / size_of::<Entry>();
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Index {
     positions: HashTable<u32>,
     hasher: RandomState,
     entries: Entries,
+    /// The positions of the entries that have been emptied, which the next keys take.
+    vacant: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +39,7 @@ impl Index {
         self.positions.len()
     }
 
+    /// The keys with their neighbours, among some vacant entries that have none.
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter()
@@ -86,10 +89,11 @@ impl Index {
             return self.entries.get_mut(position).1.remove(value);
         }
         place.remove();
-        let (last, vacated) = (self.entries.pop()?, self.len() as u32);
-        if position != vacated {
-            *self.positions.find_mut(self.hasher.hash_one(&last.0), |other| *other == vacated)? = position;
-            *self.entries.get_mut(position) = last;
+        *self.entries.get_mut(position) = Entry::default();
+        self.vacant.push(position);
+        // Memory, and the time that a scan takes, must follow the length down.
+        if self.vacant.len() > 2 * self.len() + CHUNK {
+            self.compact();
         }
         Some(expiration)
     }
@@ -97,26 +101,42 @@ impl Index {
     #[inline]
     fn push(&mut self, hash: u64, entry: Entry) {
         if self.positions.len() == self.positions.capacity() {
-            self.grow();
+            self.rehash();
         }
-        self.place(hash, self.len() as u32);
-        self.entries.push(entry);
+        let position = self.vacant.pop();
+        self.place(hash, position.unwrap_or(self.len() as u32));
+        match position {
+            Some(position) => *self.entries.get_mut(position) = entry,
+            None => self.entries.push(entry),
+        }
     }
 
     #[inline]
     fn place(&mut self, hash: u64, position: u32) {
-        let Self { positions, hasher, entries } = self;
+        let Self { positions, hasher, entries, .. } = self;
         positions.insert_unique(hash, position, |other| hasher.hash_one(&entries.get(*other).0));
     }
 
     /// The table could grow by itself, but would read the entries in random order.
     #[cold]
-    fn grow(&mut self) {
+    fn rehash(&mut self) {
         let length = self.len();
         self.positions = HashTable::with_capacity(length + length / 2 + 1);
-        for position in 0..length as u32 {
-            self.place(self.hasher.hash_one(&self.entries.get(position).0), position);
+        for position in 0..(length + self.vacant.len()) as u32 {
+            let (key, neighbours) = self.entries.get(position);
+            if !neighbours.is_empty() {
+                self.place(self.hasher.hash_one(key), position);
+            }
         }
+    }
+
+    #[cold]
+    fn compact(&mut self) {
+        let Entries { full, rest } = mem::take(&mut self.entries);
+        let entries = full.into_iter().flat_map(Arc::unwrap_or_clone).chain(rest);
+        entries.filter(|(_, neighbours)| !neighbours.is_empty()).for_each(|entry| self.entries.push(entry));
+        self.vacant = Vec::new();
+        self.rehash();
     }
 }
 
@@ -147,13 +167,5 @@ impl Entries {
             self.full.extend(rest.try_into().map(Arc::new));
         }
         self.rest.push(entry);
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<Entry> {
-        if self.rest.is_empty() {
-            self.rest.extend(Arc::unwrap_or_clone(self.full.pop()?));
-        }
-        self.rest.pop()
     }
 }

@@ -82,14 +82,13 @@ def time_at(micros: int) -> datetime:
 
 
 def micros_of(time: object) -> int:
+    if isinstance(time, datetime):
+        return ((time if time.tzinfo else time.replace(tzinfo=timezone.utc)) - EPOCH) // MICROSECOND
+    if isinstance(time, date):
+        return micros_of(datetime(time.year, time.month, time.day, tzinfo=timezone.utc))
     if isinstance(time, numbers.Integral) and not isinstance(time, bool):
         return 1000 * int(time)
-    if not isinstance(time, date):
-        raise TypeError(f"a time is a datetime, a date, text or whole milliseconds, not {time!r}")
-    moment = (
-        time if isinstance(time, datetime) else datetime(time.year, time.month, time.day, tzinfo=timezone.utc)
-    )
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)) - EPOCH) // MICROSECOND
+    raise TypeError(f"a time is a datetime, a date, text or whole milliseconds, not {time!r}")
 
 
 def value_of(text: str, datatype: str) -> object:

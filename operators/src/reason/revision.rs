@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use smallvec::SmallVec;
 use tripletide_model::{Expiration, Graph, Term, Triple};
-use tripletide_queries::rules::Role;
+use tripletide_queries::rules::{Role, Rule};
 
 use super::compiled::Reader;
 use super::pass::Pass;
@@ -93,7 +93,7 @@ impl Pass<'_> {
     }
 
     /// The facts whose derivations the change could have made or broken, and all that follows
-    /// from those that are in the target. One that is still asserted is beyond doubt.
+    /// from those that are in the target. One that is still asserted, or all but, is beyond doubt.
     fn suspects(&self, revision: &mut Revision, is_asserted: &dyn Fn(&Triple) -> bool) -> Graph {
         let Revision { beneath, own, doubted, broke_group, .. } = revision;
         let stratum = &self.rules.strata[self.stratum];
@@ -122,7 +122,7 @@ impl Pass<'_> {
         let mut suspects = Graph::default();
         while let Some(fact) = doubted.pop() {
             let is_held = self.target.contains(&fact);
-            if is_held && is_asserted(&fact) {
+            if is_held && (is_asserted(&fact) || self.generalises_assertion(&fact, is_asserted)) {
                 continue;
             }
             if suspects.insert(&fact) && is_held {
@@ -130,6 +130,23 @@ impl Pass<'_> {
             }
         }
         suspects
+    }
+
+    /// Whether a fact only puts its subject in a superclass of one that is asserted. To doubt that a department
+    /// is an organisation would be to doubt all that follows for each of its members.
+    fn generalises_assertion(&self, fact: &Triple, is_asserted: &dyn Fn(&Triple) -> bool) -> bool {
+        // A window asserts nothing here, and a journal may have noted the derivation that is lost.
+        if self.beneath.is_some() || self.queue.keeps_journal {
+            return false;
+        }
+        let (stratum, [subject, predicate, class]) = (&self.rules.strata[0], fact);
+        stratum.writers().matching(predicate, class).any(|rule| {
+            let Rule { role, head, body, .. } = &*stratum.compiled(*rule).rule;
+            let subclass = body.atoms.first().and_then(|[.., class]| class.constant());
+            *role == Role::Subclass
+                && head[1].constant() == Some(predicate)
+                && subclass.is_some_and(|class| is_asserted(&[subject, predicate, class].map(Term::clone)))
+        })
     }
 
     /// The first stratum whose facts are in the target.

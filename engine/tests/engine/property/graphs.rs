@@ -37,6 +37,10 @@ fn a_graph_and_its_clones_change_apart() {
             let (chosen, adds) = (random.below(all.len()), !random.one_in(2));
             all.push(all[chosen].clone());
             (0..random.below(8000)).for_each(|_| change(random, &mut all[chosen], adds));
+            if random.one_in(4) {
+                let (graph, expected) = &mut all[chosen];
+                expected.retain(|triple, _| random.one_in(20) || !graph.remove(triple));
+            }
             let [subject, _, object] = triple(random);
             for pattern in [[None; 3], [Some(&subject), None, None], [None, None, Some(&object)]] {
                 for (graph, expected) in &all {
