@@ -1,6 +1,5 @@
 //! The background: the closure of the ontology and the static data, kept up to date as they change.
 
-use std::hint::black_box;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -13,7 +12,6 @@ use super::pass::{Offer, Pass, Queue};
 use super::revision::{Delta, Revision};
 use super::{Journal, ReasoningError, Share};
 use crate::SharedGraph;
-use crate::frame::UNBOUND;
 
 /// What is reasoned with, besides the triples themselves.
 #[derive(Clone, Debug)]
@@ -222,12 +220,12 @@ impl Closure {
         pass.fire_unconditional();
         for (predicate, relation) in given.relations() {
             let has_steps = stratum == 0 && rules.steps.contains_key(predicate);
-            let (described, mut ahead) = (rules.strata[stratum].described_by(predicate), relation.pairs());
+            let mut ahead = relation.pairs();
             for (number, [subject, object]) in relation.pairs().enumerate() {
-                for pair in ahead.by_ref().take(if number % Graph::WARMED == 0 { Graph::WARMED } else { 0 }) {
-                    for (end, derived) in &described {
-                        black_box(pass.target.expiration([pair[*end], derived, &UNBOUND]));
-                    }
+                for [subject, object] in
+                    ahead.by_ref().take(if number % Graph::WARMED == 0 { Graph::WARMED } else { 0 })
+                {
+                    rules.strata[stratum].warm([subject, predicate, object], pass.target);
                 }
                 let fact = [subject, predicate, object];
                 // A path that an earlier run made must not become a step, which no deletion would reach.

@@ -1,17 +1,21 @@
 //! Rules, with the order in which each matches its atoms for every way of being started.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::{HashMap, HashSet};
-use tripletide_model::Term;
+use foldhash::HashMap;
 use tripletide_model::vocabulary::expand;
+use tripletide_model::{Graph, Term};
 use tripletide_queries::plan::{Atom, PatternIndex, Slot, Var};
 use tripletide_queries::rules::{Condition, Need, Program, Role, Rule, contradiction};
 
 use super::intersections::{self, Partners, is_intersection};
 use crate::expression::Evaluator;
 use crate::frame::UNBOUND;
+
+/// With more, those that are not followed would cost more than the others save.
+const MOST_LEADS: usize = 4;
 
 /// A program, ready to run. It is shared by all workers.
 pub(super) struct Rules {
@@ -38,6 +42,8 @@ pub(super) struct Stratum {
     pub readers: PatternIndex<Reader>,
     pub intersections: PatternIndex<Partners>,
     writers: OnceLock<PatternIndex<u32>>,
+    /// For a predicate, what its triples have the rules look up or add to: an end of the triple, and a predicate of that.
+    leads: HashMap<Term, Vec<(usize, Term)>>,
 }
 
 /// An atom of a rule, with enough to pass it over without a look at the rule.
@@ -117,8 +123,9 @@ impl Stratum {
         let readers =
             others.into_iter().flat_map(|(position, rule)| Reader::all_of(position, rule)).collect();
         let intersections = intersections::file(&intersections).collect();
+        let leads = leads(rules);
         let rules = rules.iter().map(|rule| (Arc::clone(rule), OnceLock::new())).collect();
-        Self { readers, intersections, rules, writers: OnceLock::new() }
+        Self { readers, intersections, rules, writers: OnceLock::new(), leads }
     }
 
     pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {
@@ -144,21 +151,36 @@ impl Stratum {
         self.readers.matching(predicate, object).chain(of_intersections)
     }
 
-    /// What a predicate's triples lead to by themselves, and so what to bring into the cache for them: the end of
-    /// the triple that a derived fact is about, and that fact's predicate.
-    pub(super) fn described_by(&self, predicate: &Term) -> HashSet<(usize, &Term)> {
-        let described = |reader: &Reader| {
-            let Rule { head, body, .. } = &*self.rules[reader.rule as usize].0;
-            let [[subject, _, object]] = &body.atoms[..] else { return None };
-            Some(([subject, object].iter().position(|end| **end == head[0])?, head[1].constant()?))
-        };
-        self.readers.matching(predicate, &UNBOUND).filter_map(described).collect()
+    /// Brings into the cache what the rules will read of a graph, when they take up a fact.
+    #[inline]
+    pub(super) fn warm(&self, fact: [&Term; 3], graph: &Graph) {
+        for (end, predicate) in self.leads.get(fact[1]).into_iter().flatten() {
+            black_box(graph.expiration([fact[*end], predicate, &UNBOUND]));
+        }
     }
 
     /// Each rule's position, by its head.
     pub(super) fn writers(&self) -> &PatternIndex<u32> {
         self.writers.get_or_init(|| self.rules().map(|rule| &rule.head).zip(0..).collect())
     }
+}
+
+fn leads(rules: &[Arc<Rule>]) -> HashMap<Term, Vec<(usize, Term)>> {
+    let mut leads = HashMap::<_, Vec<_>>::default();
+    for Rule { head, body, .. } in rules.iter().map(Arc::as_ref) {
+        for atom in body.atoms.iter().filter(|atom| atom[2].variable().is_some()) {
+            let Some(predicate) = atom[1].constant() else { continue };
+            let lead = |[subject, next, _]: &Atom| {
+                Some(([0, 2].into_iter().find(|end| atom[*end] == *subject)?, next.constant()?.clone()))
+            };
+            let known = leads.entry(predicate.clone()).or_default();
+            for lead in [head].into_iter().chain(&body.atoms).filter(|other| *other != atom).filter_map(lead)
+            {
+                known.extend((known.len() < MOST_LEADS && !known.contains(&lead)).then_some(lead));
+            }
+        }
+    }
+    leads
 }
 
 fn variables(atom: &Atom) -> Vec<Var> {

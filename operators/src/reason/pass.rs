@@ -206,8 +206,9 @@ impl Pass<'_> {
             return;
         }
         let stratum = &self.rules.strata[self.stratum];
-        let own: SmallVec<&Graph, 2> = [&*self.target].into_iter().chain(self.beneath).collect();
-        let facts = Facts { own: &own, background: self.background };
+        let own = [&*self.target, self.beneath.unwrap_or(self.target)];
+        let facts =
+            Facts { own: &own[..1 + usize::from(self.beneath.is_some())], background: self.background };
         let start = |reader: &Reader, queue: &mut Queue| {
             let search =
                 Search { rules: self.rules, rule: stratum.compiled(reader.rule), facts, negates: true };
@@ -280,7 +281,10 @@ impl Pass<'_> {
                 || waiting.len() > warmed.saturating_add(4 * Graph::WARMED)
             {
                 warmed = waiting.len() - Graph::WARMED;
-                waiting[warmed..].iter().for_each(|offer| self.target.warm(&offer.fact));
+                for Offer { fact, .. } in &waiting[warmed..] {
+                    self.target.warm(fact);
+                    self.rules.strata[self.stratum].warm(fact.each_ref(), self.target);
+                }
             }
             if let Some(failure) = self.queue.failure.take() {
                 return Err(failure);
