@@ -151,7 +151,14 @@ def test_bad_events_are_refused_whole():
     ],
 )
 def test_a_wait_lets_other_threads_run_and_answers_ctrl_c(wait):
-    program = f"from tripletide import *\nimport threading\nthreading.Timer(0.3, print, ['waiting']).start()\n{wait}"
+    # A job that a shell starts in the background ignores Ctrl-C, and so do its children.
+    program = f"""
+from tripletide import *
+import signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.3, print, ['waiting']).start()
+{wait}
+"""
     with subprocess.Popen(
         [sys.executable, "-uc", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as child:
