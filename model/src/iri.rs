@@ -7,6 +7,16 @@ use oxiri::{Iri, IriParseError};
 const NAMESPACES: usize = 8;
 const LONGEST_NAMESPACE: usize = 256;
 
+/// A table, since branches on the letters and digits of names are hard to predict.
+const IS_IN_WORD: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 128 {
+        table[byte] = (byte as u8).is_ascii_alphanumeric() || matches!(byte as u8, b'-' | b'_' | b'.');
+        byte += 1;
+    }
+    table
+};
+
 /// The latest texts that make an IRI with any word after them, and how many there have been.
 type Known = ([String; NAMESPACES], usize);
 
@@ -14,7 +24,7 @@ type Known = ([String; NAMESPACES], usize);
 #[inline]
 pub fn check_iri(text: &str) -> Result<(), IriParseError> {
     thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
-    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
+    let is_in_word = |byte: &u8| IS_IN_WORD[usize::from(*byte)];
     let namespace = &text[..text.len() - text.bytes().rev().take_while(is_in_word).count()];
     let is_known = (1..=LONGEST_NAMESPACE).contains(&namespace.len())
         && KNOWN.with_borrow_mut(|known| {

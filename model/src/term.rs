@@ -15,6 +15,14 @@ use oxrdf::vocab::{rdf, xsd};
 use oxrdf::{BlankNodeRef, LiteralRef, NamedNodeRef, TermRef};
 use serde::{Deserialize, Serialize};
 
+/// These have one text for all threads, which is compared by its address and needs no counting.
+static COMMONEST: [ArcStr; 4] = [
+    arcstr::literal!("http://www.w3.org/1999/02/22-rdf-syntax-ns#type"),
+    arcstr::literal!("http://www.w3.org/2000/01/rdf-schema#subClassOf"),
+    arcstr::literal!("http://www.w3.org/2002/07/owl#sameAs"),
+    arcstr::literal!(crate::vocabulary::GENERATED_AT_TIME),
+];
+
 /// An IRI, a blank node or a literal, or the absence of one in a row.
 ///
 /// Terms are equal when they are spelled alike. `Ord` is quick and arbitrary; the order that
@@ -78,14 +86,20 @@ impl Term {
 
     #[inline]
     fn text(kind: Kind, text: &str) -> Self {
-        let hash = FixedState::with_seed(kind as u64).hash_one(text);
+        Self::of_text(kind, text.into())
+    }
+
+    #[inline]
+    fn of_text(kind: Kind, text: ArcStr) -> Self {
+        let hash = FixedState::with_seed(kind as u64).hash_one(text.as_str());
         let (hash_low, hash_high) = (hash as u32, (hash >> 32) as u16);
-        Self(Repr::Text { hash_low, hash_high, kind, text: Text(text.into()) })
+        Self(Repr::Text { hash_low, hash_high, kind, text: Text(text) })
     }
 
     /// An IRI. The text is not checked.
     pub fn iri(iri: &str) -> Self {
-        Self::text(Kind::Iri, iri)
+        let common = COMMONEST.iter().find(|common| common.as_str() == iri);
+        Self::of_text(Kind::Iri, common.map_or_else(|| iri.into(), ArcStr::clone))
     }
 
     /// A blank node. The label is not checked.
