@@ -184,7 +184,7 @@ impl Branch {
 
     /// Adds a member, from the next close on. If it has had reports, that must be the next to be reported.
     pub(super) fn add(&mut self, id: MemberId, mut member: Member) {
-        member.ledger.result.clear();
+        member.ledger.restart();
         self.entering.insert(id);
         self.members.insert(id, member);
     }
@@ -202,7 +202,7 @@ impl Branch {
         if self.flow.take().is_some() {
             (self.leaving, self.repeating) = Default::default();
             self.entering = self.members().collect();
-            self.members.values_mut().for_each(|member| member.ledger.result.clear());
+            self.members.values_mut().for_each(|member| member.ledger.restart());
         }
     }
 
@@ -220,7 +220,7 @@ impl Branch {
         let (entering, mut retractions) = (mem::take(&mut self.entering), Vec::new());
         for id in &entering {
             let number = self.kind.varying.is_some().then(|| Term::from(*id as i64));
-            let kept = self.members[id].ledger.kept.iter();
+            let kept = self.members[id].ledger.kept();
             retractions
                 .extend(kept.map(|(row, count)| (number.iter().chain(row).cloned().collect(), -count)));
         }
@@ -237,9 +237,9 @@ impl Branch {
     ) {
         let Self { members, repeating, style, .. } = self;
         let mut report = |id, member: &mut Member, changes, repeating: &mut BTreeSet<_>| {
-            let had_result = !member.ledger.result.is_empty();
+            let had_result = member.ledger.repeats();
             let report = member.ledger.report(time, changes, style);
-            match (had_result, !member.ledger.result.is_empty()) {
+            match (had_result, member.ledger.repeats()) {
                 (false, true) => _ = repeating.insert(id),
                 (true, false) => _ = repeating.remove(&id),
                 _ => {}

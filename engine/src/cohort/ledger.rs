@@ -1,7 +1,6 @@
 //! What has been reported to one subscriber, and so what its next report holds.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, btree_map, hash_map};
 
 use foldhash::HashMap;
 use tripletide_model::{Report, Row, Timestamp};
@@ -23,17 +22,47 @@ pub(crate) struct Style {
 
 pub(crate) struct Ledger {
     pub title: Title,
-    /// The result in order, if all of it is reported.
-    pub result: BTreeMap<SortKey, isize>,
-    /// Otherwise the result, if it must be compared with that of a dataflow that takes this one's place.
-    pub kept: HashMap<Row, isize>,
+    /// Absent while there are none, as for most of a crowd of subscribers.
+    rows: Option<Box<Rows>>,
     /// The time of the last report, and its ordinal.
     pub last: Option<(Timestamp, u64)>,
 }
 
+#[derive(Default)]
+struct Rows {
+    /// The result in order, if all of it is reported.
+    result: BTreeMap<SortKey, isize>,
+    /// Otherwise the result, if it must be compared with that of a dataflow that takes this one's place.
+    kept: HashMap<Row, isize>,
+}
+
 impl Ledger {
     pub(crate) fn new(title: Title) -> Self {
-        Self { title, result: BTreeMap::new(), kept: HashMap::default(), last: None }
+        Self { title, rows: None, last: None }
+    }
+
+    /// Whether it has a report even without a change.
+    pub(crate) fn repeats(&self) -> bool {
+        self.rows.as_ref().is_some_and(|rows| !rows.result.is_empty())
+    }
+
+    /// Prepares for a dataflow whose first tick brings the whole result.
+    pub(crate) fn restart(&mut self) {
+        self.rows.iter_mut().for_each(|rows| rows.result.clear());
+    }
+
+    /// The rows that another dataflow's are compared with, and their counts.
+    pub(crate) fn kept(&self) -> impl Iterator<Item = (&Row, &isize)> {
+        self.rows.iter().flat_map(|rows| &rows.kept)
+    }
+
+    pub(crate) fn keep(&mut self, changes: impl IntoIterator<Item = (Row, isize)>) {
+        for (row, diff) in changes {
+            match self.rows.get_or_insert_default().kept.entry(row) {
+                hash_map::Entry::Occupied(count) if *count.get() == -diff => drop(count.remove()),
+                count => *count.or_default() += diff,
+            }
+        }
     }
 
     /// The report of a close, if it has rows.
@@ -52,6 +81,7 @@ impl Ledger {
                 (added, Some(removed))
             }
         };
+        self.rows.take_if(|rows| rows.result.is_empty() && rows.kept.is_empty());
         if rows.is_empty() && removed.as_ref().is_none_or(Vec::is_empty) {
             return None;
         }
@@ -62,17 +92,14 @@ impl Ledger {
     }
 
     fn whole(&mut self, changes: Vec<(Row, isize)>, style: &Style) -> Vec<Row> {
+        let result = &mut self.rows.get_or_insert_default().result;
         for (row, diff) in changes {
-            match self.result.entry(style.sorter.key(row)) {
-                Entry::Occupied(count) if *count.get() == -diff => drop(count.remove()),
+            match result.entry(style.sorter.key(row)) {
+                btree_map::Entry::Occupied(count) if *count.get() == -diff => drop(count.remove()),
                 count => *count.or_default() += diff,
             }
         }
-        if self.result.is_empty() {
-            // An emptied tree keeps its root, which is large beside an idle subscription.
-            self.result = BTreeMap::new();
-        }
-        self.result.iter().flat_map(|(key, count)| std::iter::repeat_n(key.row(), *count as usize)).collect()
+        result.iter().flat_map(|(key, count)| std::iter::repeat_n(key.row(), *count as usize)).collect()
     }
 
     /// For each sign, the rows that the result has gained or lost, in order.
@@ -83,16 +110,7 @@ impl Ledger {
         Style { sorter, may_restart, .. }: &Style,
     ) -> [Vec<Row>; N] {
         differential_dataflow::consolidation::consolidate(&mut changes);
-        for (row, diff) in changes.iter().filter(|_| *may_restart) {
-            let count = self.kept.entry(row.clone()).or_default();
-            *count += diff;
-            if *count == 0 {
-                self.kept.remove(row);
-            }
-        }
-        if self.kept.is_empty() {
-            self.kept.shrink_to_fit();
-        }
+        self.keep(changes.iter().filter(|_| *may_restart).cloned());
         let width = self.title.variables().len();
         signs.map(|sign| {
             let mut sorted = Vec::new();

@@ -42,9 +42,10 @@ impl Cohort {
             (Vec::new(), Vec::with_capacity(self.homes.len()), Vec::new());
         for branch in self.branches.values() {
             for (id, member) in &branch.members {
-                let kept = branch.entering.contains(id).then_some(&member.ledger.kept);
-                rows.extend(kept.into_iter().flat_map(|kept| kept.keys()).cloned());
-                let previous = kept.map(|kept| kept.values().map(|count| *count as i64).collect());
+                let is_entering = branch.entering.contains(id);
+                let kept = || member.ledger.kept().filter(|_| is_entering);
+                rows.extend(kept().map(|(row, _)| row.clone()));
+                let previous = is_entering.then(|| kept().map(|(_, count)| *count as i64).collect());
                 members.push((*id, MemberOutline { reported: member.ledger.last, previous }));
             }
         }
@@ -86,7 +87,7 @@ impl Cohort {
             let previous: Vec<_> = previous.collect();
             let branch = self.homes.get(&id).and_then(|home| self.branches.get_mut(home));
             if let Some(member) = branch.and_then(|branch| branch.members.get_mut(&id)) {
-                member.ledger.kept.extend(previous);
+                member.ledger.keep(previous);
                 member.ledger.last = reported;
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::common::Common;
+use super::common::{Common, Wording};
 use super::figures::{Account, Figures};
 use super::store::queries::{Charter, QueryId, Record};
 use super::{Definition, QuerySettings};
@@ -60,7 +60,7 @@ pub(super) struct Registered {
     pub name: String,
     /// Without its text, so that others can share it.
     pub charter: Arc<Charter>,
-    text: Box<str>,
+    wording: Wording,
     pub status: Mutex<Status>,
     pub changed: event_listener::Event,
 }
@@ -82,7 +82,7 @@ impl Registered {
         mut record: Record,
         common: &mut Common,
     ) -> Arc<Self> {
-        let text = std::mem::take(&mut charter.definition.text).as_str().into();
+        let wording = common.wording(&std::mem::take(&mut charter.definition.text));
         (record.settings, record.reads) =
             (common.settings.share(record.settings), common.reads.share(record.reads));
         let status = Mutex::new(Status { record, ..Status::default() });
@@ -90,14 +90,14 @@ impl Registered {
             id,
             name,
             charter: common.charter.share(charter),
-            text,
+            wording,
             status,
             changed: Default::default(),
         })
     }
 
     pub(super) fn definition(&self) -> Definition {
-        Definition { text: self.text.to_string(), ..self.charter.definition.clone() }
+        Definition { text: self.wording.text(), ..self.charter.definition.clone() }
     }
 
     /// Wakes its subscribers.
