@@ -107,9 +107,11 @@ impl KnowledgeFlags {
         for path in &self.ontology {
             knowledge.load_ontology(self.reading.open(&Data { path, name: None, is_main: false })?)?;
         }
+        let properties = Lineup::properties(queries, &knowledge);
         for file @ NamedFile { name, .. } in &self.data {
             for graph in Lineup::graph_names(queries, name.as_deref()) {
-                knowledge.load_data(self.reading.open(&file.data(streams.is_empty()))?, graph.as_deref())?;
+                let input = self.reading.open(&file.data(streams.is_empty()))?;
+                knowledge.load_data(input.with_properties(&properties), graph.as_deref())?;
             }
         }
         Ok(knowledge)

@@ -18,7 +18,7 @@ pub use packet::{PACKET, PacketEncoding, write_packet};
 pub use read::{
     Batch, DateOrder, DecimalMark, EventReader, FIELD_NAMESPACE, Format, Input, JELLY, Message,
     REORDER_BUFFER, ReadOptions, RecordOptions, Rejected, Shaper, Shaping, Template, TimeUnit, UNSTAMPED,
-    help_to_parse, is_identified, read_frame, read_quads, read_quads_in_batches, write_frame,
+    field_essence, help_to_parse, is_identified, read_frame, read_quads, read_quads_in_batches, write_frame,
 };
 pub use tripletide_model::vocabulary::GENERATED_AT_TIME;
 pub use write::{OutputFormat, ReportWriter, json, write_events, write_quads, write_xml};

@@ -1,9 +1,9 @@
 //! Which triples are worth keeping, so that a reader can drop the rest before it encodes them.
 
 use foldhash::{HashMap, HashSet};
-
-use crate::Term;
 use serde::{Deserialize, Serialize};
+
+use crate::{Term, Triple};
 
 /// A superset of the triples that some query or rule can match. The default is none.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +28,17 @@ impl Interest {
             (Some(objects), Some(object)) => drop(objects.insert(object.into())),
             _ => *objects = None,
         }
+    }
+
+    /// The IRIs of the predicates that have been added by name.
+    pub fn predicates(&self) -> impl Iterator<Item = &str> {
+        self.predicates.keys().map(|predicate| &**predicate)
+    }
+
+    /// Whether to keep a triple that has been encoded.
+    #[inline]
+    pub fn wants_triple(&self, [_, predicate, object]: &Triple) -> bool {
+        self.everything || self.wants(predicate.as_iri().unwrap_or_default(), object.as_iri())
     }
 
     /// Whether to keep a triple, given its predicate and, if that is an IRI, its object.

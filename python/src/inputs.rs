@@ -95,9 +95,10 @@ impl Background {
         for ontology in &self.ontology {
             knowledge.load_ontology(ontology.open()?)?;
         }
+        let properties = Lineup::properties(queries, &knowledge);
         for data in &self.data {
             for graph in Lineup::graph_names(queries, data.name.as_deref()) {
-                knowledge.load_data(data.open()?, graph.as_deref())?;
+                knowledge.load_data(data.open()?.with_properties(&properties), graph.as_deref())?;
             }
         }
         Ok(knowledge)

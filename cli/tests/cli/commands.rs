@@ -135,10 +135,17 @@ fn check_reports_profile_and_consistency() {
 }
 
 #[test]
-fn a_header_in_another_letter_case_is_pointed_out() {
-    let line = "run warm.rq --stream - --stream-format csv --time-field time";
-    let (_, reports, messages) = run(line, "TIME,ROOM,DEGREES\n2026-01-01,attic,30\n");
-    assert!(reports.is_empty() && messages.contains("in the same letter case"), "{messages}");
+fn a_header_in_another_letter_case_gives_the_same_reports() {
+    let line = "run warm.rq --stream - --stream-format csv --time-field time --format csv";
+    for header in ["time,room,degrees", "TIME,ROOM,DEGREES", "Time,Room,Degrees (°)"] {
+        let (_, reports, messages) = run(line, &format!("{header}\n2026-01-01,attic,30\n"));
+        assert_eq!(reports.lines().nth(1), Some("2026-01-01T00:00:00Z,attic,30"), "{messages}");
+        assert!(!messages.contains("warning"), "{messages}");
+    }
+    let (status, _, message) = run(line, "time,Room,ROOM,degrees\n2026-01-01,attic,loft,30\n");
+    assert!(status == 1 && message.contains(r#""room" could be field "Room" or "ROOM""#), "{message}");
+    let query = "PREFIX : <urn:tripletide:field:> ASK { [] :ROOM ?room ; :Degrees ?degrees }";
+    assert!(run("query - --static rooms.csv", query).1.contains("true"));
 }
 
 #[test]

@@ -73,7 +73,8 @@ impl EventReader {
             Some(_) => Arrival::File,
             None => Arrival::Pipe,
         };
-        let fragmenter = Fragmenter::for_options(options);
+        let (fragmenter, input) =
+            (Fragmenter::for_options(options), input.with_properties(options.interest.predicates()));
         Self {
             name: input.name().to_owned(),
             arrival,

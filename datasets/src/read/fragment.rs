@@ -96,6 +96,8 @@ pub(super) struct Fragments {
 pub(super) struct Fragmenter {
     interest: Arc<Interest>,
     time_property: Option<Arc<str>>,
+    /// That property, or else the usual one.
+    stamp: Term,
     batch: Fragments,
     has_seen_time: bool,
     /// The last fragment's triples, which move to a vector of their own size when it is complete.
@@ -108,6 +110,7 @@ impl Fragmenter {
     pub(super) fn new(interest: Arc<Interest>, time_property: Option<Arc<str>>) -> Self {
         Self {
             interest,
+            stamp: Term::iri(time_property.as_deref().unwrap_or(GENERATED_AT_TIME)),
             time_property,
             batch: Fragments::default(),
             has_seen_time: false,
@@ -161,29 +164,19 @@ impl Fragmenter {
         if is_stamp { self.stamps.push(triple) } else { self.triples.push(triple) }
     }
 
-    #[inline]
-    fn is_time_property(&self, predicate: &Term) -> bool {
-        predicate.as_iri() == Some(self.time_property.as_deref().unwrap_or(GENERATED_AT_TIME))
-    }
-
-    #[inline]
-    fn wants(&self, [_, predicate, object]: &Triple) -> bool {
-        self.interest.wants(predicate.as_iri().unwrap_or_default(), object.as_iri())
-    }
-
     /// Statements without graphs are one event, which a subject with a time may name.
     fn add_as_one(&mut self, whole: &mut Whole) {
         let is_record = whole.framing == Framing::Record;
-        let mut stamps = whole.triples.iter().filter(|[_, predicate, _]| self.is_time_property(predicate));
+        let mut stamps = whole.triples.iter().filter(|[_, predicate, _]| *predicate == self.stamp);
         let named = if is_record { None } else { stamps.next().map(|[subject, ..]| subject.clone()) };
         let is_empty_graph = named.is_some() && whole.triples.len() == 1;
         self.turn_to(named.as_ref().unwrap_or(&whole.name), whole.line);
         whole.graphs.clear();
         for triple in whole.triples.drain(..) {
-            let is_stamp = whole.time.is_none() && self.is_time_property(&triple[1]);
+            let is_stamp = whole.time.is_none() && triple[1] == self.stamp;
             let time = is_stamp.then(|| Timestamp::of(&triple[2]));
             self.note(true, time, whole.line);
-            if !is_empty_graph && self.wants(&triple) {
+            if !is_empty_graph && self.interest.wants_triple(&triple) {
                 self.keep(triple, false);
             }
         }
@@ -198,10 +191,9 @@ impl Fragmenter {
             let [subject, predicate, object] = &triple;
             let name = if graph.is_bound() { graph } else { subject };
             self.turn_to(name, whole.line);
-            let is_stamp =
-                self.is_time_property(predicate) && (self.time_property.is_some() || name == subject);
+            let is_stamp = *predicate == self.stamp && (self.time_property.is_some() || name == subject);
             let time = is_stamp.then(|| Timestamp::of(object));
-            let is_wanted = self.wants(&triple) || object.is_blank() && !graph.is_bound();
+            let is_wanted = self.interest.wants_triple(&triple) || object.is_blank() && !graph.is_bound();
             // The timestamp of a message's graph is no content.
             let is_content = graph.is_bound() || !is_stamp || whole.framing == Framing::None;
             self.note(graph.is_bound(), time, whole.line);
@@ -299,7 +291,8 @@ impl Collector for Fragmenter {
 
     fn take(&mut self) -> Fragments {
         self.complete_last();
-        mem::take(&mut self.batch)
+        let fragments = Vec::with_capacity(self.batch.fragments.len() * 9 / 8);
+        mem::replace(&mut self.batch, Fragments { fragments, ..Fragments::default() })
     }
 
     fn receive(frame: &[u8], chunk: &[u8]) -> std::io::Result<(Fragments, Option<Fault>)> {

@@ -14,7 +14,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use super::allowance::{Limited, check_entities};
 use super::format::Format;
 use super::pieces::{Rejected, Rejects};
-use super::records::RecordOptions;
+use super::records::{FIELD_NAMESPACE, RecordOptions};
 use super::syntax::{declared_encoding, is_jelly, recognise};
 use crate::error::{DataError, Fault};
 
@@ -36,6 +36,7 @@ pub struct Input {
     /// Whether it is UTF-8, whatever it may declare.
     pub(super) is_utf8: bool,
     pub(super) records: RecordOptions,
+    pub(super) spellings: Vec<String>,
     pub(super) rejects: Option<Rejects>,
     /// `None` for a pipe.
     pub(super) size: Option<u64>,
@@ -72,6 +73,7 @@ impl Input {
             encoding: None,
             is_utf8: false,
             records: RecordOptions::default(),
+            spellings: Vec::new(),
             rejects: None,
             size: None,
             bytes_read: Arc::default(),
@@ -106,6 +108,18 @@ impl Input {
     #[must_use]
     pub fn with_records(self, records: RecordOptions) -> Self {
         Self { records: self.records.or(records), ..self }
+    }
+
+    /// Names the IRIs of the properties that will be asked for. Without a mapping, a field of CSV or JSON whose
+    /// name is one of theirs in another letter case takes that spelling.
+    #[must_use]
+    pub fn with_properties(mut self, properties: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let names =
+            properties.into_iter().filter_map(|iri| Some(iri.as_ref().strip_prefix(FIELD_NAMESPACE)?.into()));
+        self.spellings.extend(names);
+        self.spellings.sort();
+        self.spellings.dedup();
+        self
     }
 
     /// Passes each bad record or message to a function, in order, where it would have been an error.

@@ -55,9 +55,10 @@ impl Message {
     }
 }
 
-fn parse(input: Input, scope: usize, fragmenter: Fragmenter) -> Result<Vec<Fragments>, Fault> {
+fn parse(mut input: Input, scope: usize, fragmenter: Fragmenter) -> Result<Vec<Fragments>, Fault> {
     let (size, base_iri, limit) = (input.size(), input.base_iri(), input.limit);
     let (records, rejects, name) = (input.records.clone(), input.rejects.clone(), input.name().to_owned());
+    let spellings = std::mem::take(&mut input.spellings);
     let (format, mut bytes) = input.open()?;
     if format.has_statement_lines() {
         let mut text = Vec::with_capacity(size.unwrap_or(0) as usize + 1);
@@ -67,6 +68,7 @@ fn parse(input: Input, scope: usize, fragmenter: Fragmenter) -> Result<Vec<Fragm
     let mut opened =
         Input::pipe(name, bytes).with_format(format).with_base_iri(base_iri).with_records(records);
     (opened.size, opened.limit, opened.rejects, opened.is_utf8) = (size, limit, rejects, true);
+    opened.spellings = spellings;
     let mut statements = Statements::start(opened, scope, default_threads(), fragmenter);
     std::iter::from_fn(|| statements.next().transpose()).collect()
 }

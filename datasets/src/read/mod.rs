@@ -32,6 +32,7 @@ pub(crate) use pieces::{Cutter, Framing, Job, LONGEST, NOT_UTF8, Piece, PieceRea
 pub(crate) use records::{Calendar, Setting, canonical, essence, looks_like_a_date, plain};
 pub use records::{
     DateOrder, DecimalMark, FIELD_NAMESPACE, RecordOptions, Shaper, Shaping, Template, TimeUnit,
+    field_essence,
 };
 pub(crate) use statements::{Collector, graph_name, terms};
 pub use statements::{read_quads, read_quads_in_batches};

@@ -151,9 +151,9 @@ impl<B: Send + 'static> Statements<B> {
 fn parse<C: Collector>(mut input: Input, scope: usize, job: Job<C>) {
     let (base_iri, is_limited, is_pipe) = (input.base_iri(), input.limit.is_some(), input.size.is_none());
     let (division, options) = (Division::Leading(mem::take(&mut input.helpers)), input.records.clone());
-    let made = AtomicU64::new(0);
+    let (made, spellings) = (AtomicU64::new(0), &mem::take(&mut input.spellings));
     let expansion = input.limit.map(|limit| Expansion { size: input.size.unwrap_or(limit), made: &made });
-    let setting = Setting { options: &options, scope, base_iri: &base_iri, expansion };
+    let setting = Setting { options: &options, spellings, scope, base_iri: &base_iri, expansion };
     let (format, bytes) = match input.open() {
         Ok(opened) => opened,
         Err(error) => return job.fail(error.into()),

@@ -90,6 +90,7 @@ impl Cohort {
             .shape
             .iter()
             .for_each(|shape| self.by_outline.entry(shape.outline.clone()).or_default().push(id));
+        self.spellings.add(id, &branch);
         self.branches.insert(id, branch);
         if uses_now {
             self.follow_time();
@@ -115,6 +116,7 @@ impl Cohort {
             alike.is_empty().then(|| self.by_outline.remove(outline));
         }
         self.flows.forget(id, &branch);
+        self.spellings.remove(id);
         if branch.blueprint.plan().uses_now {
             self.follow_time();
         }

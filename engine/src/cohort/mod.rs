@@ -11,10 +11,11 @@ mod membership;
 mod reporter;
 mod router;
 mod snapshot;
+mod spellings;
 mod title;
 mod witness;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::{Arc, Mutex};
 
@@ -29,13 +30,14 @@ pub(crate) use self::flows::Work;
 use self::reporter::Reporter;
 pub(crate) use self::reporter::{Due, Turn};
 pub(crate) use self::snapshot::{MemberOutline, Snapshot};
+use self::spellings::Spellings;
 pub(crate) use self::title::Title;
 use self::witness::Witness;
-use crate::Error;
 use crate::backgrounds::{Backgrounds, Effect, Sight};
 use crate::clock::{Beat, Clock, Schedule};
 use crate::service::lock;
 use crate::workers::Workers;
+use crate::{Error, Notice};
 
 /// How a cohort's queries are run.
 #[derive(Clone, Default)]
@@ -88,6 +90,7 @@ pub(crate) struct Cohort {
     flows: Flows,
     reporter: Reporter,
     witness: Option<Witness>,
+    spellings: Spellings,
     /// How many closes have been made, not counting quiet ones, and how many of those evaluated.
     made: u64,
     evaluated: u64,
@@ -123,6 +126,7 @@ impl Cohort {
             query: query.clone(),
             clock: Clock::new(query, manner.follows_changes),
             witness: manner.is_witnessed.then(|| Witness::new(query)),
+            spellings: Spellings::default(),
             manner,
             workers: workers.clone(),
             branches,
@@ -169,6 +173,7 @@ impl Cohort {
     fn close(&mut self, advance: u64, close: Close) {
         let (time, is_at_rest) = (close.time, self.is_at_rest());
         self.witness.iter_mut().for_each(|witness| witness.expect(&close));
+        self.spellings.observe(&close);
         // Without changes, dataflows are new only at the first close.
         let contents = || self.manner.follows_changes.then(|| self.clock.contents(time));
         self.flows.distribute(self.made, close, contents, &mut self.branches, is_at_rest);
@@ -230,6 +235,11 @@ impl Cohort {
                 .extend(work.failure.take().map(|(close, error)| (close, work.branches.clone(), error)));
         }
         Ok(done)
+    }
+
+    /// The warnings about misspelt fields since the last call, each with the branches that it concerns.
+    pub(crate) fn take_warnings(&mut self) -> Vec<(BTreeSet<BranchId>, Notice)> {
+        mem::take(&mut self.spellings.warnings)
     }
 
     /// The next close, if it can be reported.

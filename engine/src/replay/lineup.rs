@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use tripletide_model::Form;
-use tripletide_queries::{Extent, Query, QueryParser};
+use tripletide_queries::rules::Rule;
+use tripletide_queries::{Catalog, Extent, Query, QueryParser};
 
-use crate::{Error, subtree_prefix};
+use crate::{Error, Knowledge, subtree_prefix};
 
 /// The name of a stream that neither its supplier nor any query names.
 const UNNAMED_STREAM: &str = "urn:tripletide:stream";
@@ -71,6 +72,14 @@ impl Lineup {
     /// An IRI or a prefixed name, as the first query would read it.
     pub fn resolve(&self, name: &str) -> String {
         self.queries.first().map_or_else(|| name.trim_matches(['<', '>']).into(), |query| query.resolve(name))
+    }
+
+    /// The properties that some queries and the rules ask for, for [static data](crate::Input::with_properties) that is yet to be read.
+    pub fn properties(queries: &[Query], knowledge: &Knowledge) -> BTreeSet<String> {
+        let plans: Vec<_> = queries.iter().filter_map(|query| query.plan(&Catalog::default()).ok()).collect();
+        let patterns = plans.iter().flat_map(|plan| plan.patterns()).map(|pattern| &pattern.atom);
+        let atoms = patterns.chain(knowledge.rules.iter().flat_map(Rule::atoms));
+        atoms.filter_map(|[_, predicate, _]| Some(predicate.constant()?.as_iri()?.into())).collect()
     }
 
     /// The names that a static graph must have, since each query may read its name in another way.

@@ -60,7 +60,7 @@ impl Unmatched {
                 let cause = match predicate.as_iri() {
                     _ if is_static => format!(": {hint}"),
                     Some(iri) if iri.starts_with(FIELD_NAMESPACE) => {
-                        ": without a mapping, a field's name must be spelled as in the data, in the same letter case".into()
+                        ": is there such a field? In XML, its letter case counts too".into()
                     }
                     _ => String::new(),
                 };

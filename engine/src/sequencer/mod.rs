@@ -102,6 +102,7 @@ impl Entry {
     fn evaluate(&mut self, notices: &mut Vec<Notice>) -> Result<(), Error> {
         let done = self.cohort.evaluate(usize::MAX, |_| Budget::UNLIMITED, 0)?;
         notices.extend(done.into_iter().flat_map(|work| work.notices));
+        notices.extend(self.cohort.take_warnings().into_iter().map(|(_, warning)| warning));
         Ok(())
     }
 

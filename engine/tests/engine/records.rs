@@ -283,8 +283,42 @@ fn a_json_ld_context_is_a_mapping() {
     let context = r#"{"@context": {"@base": "http://example.org/", "room": "@id", "degrees": "http://example.org/degrees"}}"#;
     for (name, text) in [
         ("a.csv", "time,room,degrees\n2026-01-01,attic,5"),
+        ("a.csv", "TIME,ROOM,Degrees\n2026-01-01,attic,5"),
         ("a.json", r#"{"time": "2026-01-01", "room": "attic", "degrees": 5}"#),
     ] {
         assert_eq!(mapped(name, text, context).unwrap(), ["2026-01-01T00:00:00Z :attic :degrees 5"]);
+    }
+}
+
+#[test]
+fn of_fields_that_differ_only_in_letter_case_the_exact_one_is_taken() {
+    let mapping = "CONSTRUCT { :a :price ?p } {}";
+    let with_price = |price| Ok(vec![format!("2026-01-01T00:00:00Z :a :price {price}")]);
+    for (name, text) in [
+        ("a.csv", "time,TIME,p,P\n2026-01-01,soon,1,2"),
+        ("a.csv", "Time,time,P,p\nsoon,2026-01-01,2,1"),
+        ("a.json", r#"{"time": "2026-01-01", "TIME": "soon", "p": 1, "P": 2}"#),
+        ("a.json", r#"{"TIME": "soon", "P": 2, "p": 1, "time": "2026-01-01"}"#),
+        ("a.json", r#"{"TIME": "2026-01-01", "P": 1}"#),
+    ] {
+        assert_eq!(mapped(name, text, mapping), with_price(1), "{text}");
+    }
+    assert!(mapped("a.json", r#"{"time": "2026-01-01", "P": 2, "p": null}"#, mapping).is_err());
+
+    // What one record has says nothing about the next.
+    let records = [r#""P": 1"#, r#""P": 9, "p": 2"#, r#""P": 3"#, r#""p": 4, "P": 9"#];
+    let lines = records.map(|fields| format!(r#"{{"time": "2026-01-01", {fields}}}"#)).join("\n");
+    assert_eq!(
+        mapped("a.jsonl", lines, mapping),
+        (1..=4).map(|price| Ok(with_price(price)?.concat())).collect()
+    );
+
+    for (name, text) in
+        [("a.csv", "time,P,p_\n2026-01-01,1,2"), ("a.json", r#"{"time": "2026-01-01", "P": 1, "p_": 2}"#)]
+    {
+        assert_says(
+            &mapped(name, text, mapping).unwrap_err(),
+            &[":1: ", r#""p" could be field "P" or "p_""#],
+        );
     }
 }

@@ -28,8 +28,13 @@ pub(in crate::read) fn parse<C: Collector>(
     setting: &Setting<'_>,
 ) {
     let has_time_field = !setting.options.time_fields.is_empty();
-    let start =
-        || Objects { records: Records::new(setting), has_time_field, path: String::new(), items: Vec::new() };
+    let start = || Objects {
+        records: Records::new(setting),
+        has_time_field,
+        path: String::new(),
+        items: Vec::new(),
+        bad_value: None,
+    };
     match has_lines {
         true => job.run(Lines::new(bytes), start),
         false => job.run(Values { lines: Lines::new(bytes), is_in_array: false }, start),
@@ -152,6 +157,8 @@ struct Objects<'a> {
     has_time_field: bool,
     path: String,
     items: Vec<Item>,
+    /// It is an error only once the record has settled which field is which.
+    bad_value: Option<Fault>,
 }
 
 impl PieceReader<Vec<u8>> for Objects<'_> {
@@ -194,11 +201,18 @@ impl Objects<'_> {
         collector: &mut impl Collector,
     ) -> Result<(), Fault> {
         let mut items = std::mem::take(&mut self.items);
-        items.clear();
-        self.path.clear();
-        self.records.begin();
-        self.add_members(text, place.0, 0, &mut items)?;
+        loop {
+            items.clear();
+            self.path.clear();
+            self.bad_value = None;
+            self.records.begin();
+            self.add_members(text, place.0, 0, &mut items)?;
+            if self.records.fields.settle().map_err(Fault::new)? {
+                break;
+            }
+        }
         self.items = items;
+        self.bad_value.take().map_or(Ok(()), Err)?;
         self.records.finish(&self.items, place, |_| parsed(text, place.0), collector)
     }
 
@@ -245,16 +259,18 @@ impl Objects<'_> {
             _ if !self.records.fields.list[field].is_needed => return Ok(()),
             [b'"', ..] => {
                 let Text(text) = parsed(value, piece)?;
-                self.records
-                    .value(field, &text, |text| Ok(plain(text).unwrap_or_else(|| Term::string(text))))?
+                self.records.value(field, &text, |text| Ok(plain(text).unwrap_or_else(|| Term::string(text))))
             }
             _ => self.records.value(field, value, |text| {
                 Ok(plain(text)
                     .or_else(|| text.parse::<bool>().ok().map(Term::from))
                     .unwrap_or_else(|| Term::string(text)))
-            })?,
+            }),
         };
-        items.push(Item::Cell(field, term));
+        match term {
+            Ok(term) => items.push(Item::Cell(field, term)),
+            Err(fault) => _ = self.bad_value.get_or_insert(fault),
+        }
         Ok(())
     }
 }

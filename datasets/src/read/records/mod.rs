@@ -10,6 +10,7 @@ mod table;
 mod times;
 
 pub(crate) use fields::essence;
+pub use fields::field_essence;
 pub(super) use json::{json_fault, parse as parse_json};
 pub(crate) use numbers::plain;
 pub use options::{
@@ -23,6 +24,8 @@ use super::allowance::Expansion;
 /// What the records of one input have in common.
 pub(crate) struct Setting<'a> {
     pub options: &'a RecordOptions,
+    /// The names of fields, as queries spell them.
+    pub spellings: &'a [String],
     pub scope: usize,
     pub base_iri: &'a str,
     pub expansion: Option<Expansion<'a>>,

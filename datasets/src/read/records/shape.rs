@@ -51,7 +51,7 @@ pub(super) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(&Setting { options, scope, base_iri, expansion }: &Setting<'a>) -> Self {
+    pub(super) fn new(setting @ &Setting { options, scope, base_iri, expansion, .. }: &Setting<'a>) -> Self {
         let (shaper, json_ld) = match &options.mapping {
             Some(Shaping::Query(template)) => (Some(template.start()), None),
             Some(Shaping::Context(context)) => {
@@ -64,7 +64,7 @@ impl<'a> Records<'a> {
             options,
             scope,
             expansion: expansion.filter(|_| options.mapping.is_some()),
-            fields: Fields::new(options),
+            fields: Fields::new(setting),
             calendar: Calendar { order: options.date_order, unit: options.time_unit },
             time: None,
             shaper,
@@ -82,6 +82,7 @@ impl<'a> Records<'a> {
 
     pub(super) fn begin(&mut self) {
         (self.time, self.nodes) = (None, 0);
+        self.fields.begin();
     }
 
     pub(super) fn has_time(&self) -> bool {

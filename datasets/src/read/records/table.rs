@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Setting;
 use super::dialect::{Dialect, reader};
-use super::fields::{Fields, essence};
+use super::fields::Fields;
 use super::numbers::Notation;
 use super::shape::{Item, Records};
 use crate::error::Fault;
@@ -32,9 +32,9 @@ pub(in crate::read) fn parse<C: Collector>(job: Job<C>, bytes: Bytes, is_pipe: b
         has_semicolons: dialect.separator == b';',
         ..Notation::default()
     };
-    let mut calendar = Records::new(setting).calendar;
-    let is_time = |name| setting.options.time_fields.iter().any(|field| essence(field) == essence(name));
-    let are_times: Vec<_> = dialect.names.iter().map(|name| is_time(name)).collect();
+    let Records { mut calendar, mut fields, .. } = Records::new(setting);
+    let columns = fields.columns(&dialect.names).unwrap_or_default();
+    let are_times: Vec<_> = columns.iter().map(|field| fields.list[*field].time_rank.is_some()).collect();
     for (cell, is_time) in dialect.sample.iter().flat_map(|row| row.iter().zip(&are_times)) {
         match is_time {
             true if cell.get(4..5) == Some("-") => {}
@@ -87,7 +87,10 @@ fn open(
     for _ in 0..dialect.preamble {
         line = rows.read(&mut ByteRecord::new())?.unwrap_or(line);
     }
-    dialect.check(setting.options, needs_time).map_err(|cause| Fault::at(line, cause))?;
+    let checked = dialect.check(setting.options, needs_time);
+    checked
+        .and_then(|()| Fields::new(setting).columns(&dialect.names))
+        .map_err(|cause| Fault::at(line, cause))?;
     Ok(Some((dialect, rows)))
 }
 
@@ -204,7 +207,7 @@ impl PieceReader<Batch> for Table<'_> {
     fn renew(&mut self) {
         let fields = &mut self.records.fields;
         fields.clear();
-        self.columns = self.names.iter().map(|name| fields.find(name)).enumerate().collect();
+        self.columns = fields.columns(self.names).into_iter().flatten().enumerate().collect();
         self.columns.retain(|(_, field)| fields.list[*field].is_needed);
     }
 
@@ -230,7 +233,7 @@ fn as_json(items: &[Item], fields: &Fields<'_>) -> Value {
     let member = |item: &Item| {
         let Item::Cell(field, value) = item else { return None };
         let number = value.as_numeric().and_then(|_| value.lexical().parse().ok()).map(Value::Number);
-        Some((fields.list[*field].name.clone(), number.unwrap_or_else(|| value.lexical().into())))
+        Some((fields.list[*field].key.clone(), number.unwrap_or_else(|| value.lexical().into())))
     };
     Value::Object(items.iter().filter_map(member).collect())
 }

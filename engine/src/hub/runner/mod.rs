@@ -279,6 +279,10 @@ impl Runner {
                 figures.note(notices);
             }
         }
+        for (branches, warning) in self.cohort.take_warnings() {
+            let gauges = branches.iter().filter_map(|id| self.gauges.get(id));
+            gauges.for_each(|gauge| lock(gauge).note(std::slice::from_ref(&warning)));
+        }
     }
 
     /// Makes the reports that are ready, and says whether it has made them all.

@@ -70,3 +70,36 @@ fn a_slow_query_leaves_the_others_and_loses_no_report() {
     let expected: Vec<_> = (1..=7).map(|second| format!("{second}: {second}")).collect();
     assert!(site.reports("slow") == expected && site.reports("quick") == expected);
 }
+
+#[test]
+fn queries_that_are_much_alike_keep_their_own_texts() {
+    let patterns =
+        ["?s :v 1", "?s :v 2", "?t :w 2", "?s :v  ?é", "?s :v\n?é ", "?s :v '7 3 '", "?s :v ' 3 7'", ""];
+    let mut site = Site::new();
+    patterns
+        .iter()
+        .enumerate()
+        .for_each(|(number, pattern)| site.register(&format!("q{number}"), count(pattern)));
+    for _ in 0..2 {
+        for (number, pattern) in patterns.iter().enumerate() {
+            assert_eq!(site.hub.describe(&format!("q{number}")).unwrap().definition, count(pattern));
+        }
+        site.restart();
+    }
+}
+
+#[test]
+fn a_query_is_told_of_a_field_that_it_spells_otherwise_than_the_events() {
+    let site = Site::new();
+    for field in ["room", "Room", "t"] {
+        site.register(field, count(&format!("?s <urn:tripletide:field:{field}> ?o")));
+    }
+    let text = "[] <urn:tripletide:field:Room> 1 ; <urn:tripletide:field:T> 2 ; <urn:tripletide:field:t> 3";
+    [1, 25].into_iter().for_each(|second| site.push_text(super::STREAM, second, text));
+    site.hub.sync().unwrap();
+    let is_told = |name| {
+        let notices = site.hub.describe(name).unwrap().notices;
+        notices.iter().any(|notice| notice.contains("but events have <urn:tripletide:field:"))
+    };
+    assert_eq!(["room", "Room", "t"].map(is_told), [true, false, false]);
+}
