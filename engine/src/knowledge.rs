@@ -92,7 +92,7 @@ impl Knowledge {
         let result = read_quads_in_batches(input, self.inputs, |quads| {
             for lot in quads.chunks(Graph::WARMED) {
                 if_empty = None;
-                lot.iter().for_each(|(_, triple)| main.warm(triple));
+                main.warm(lot.iter().map(|(_, triple)| triple.each_ref()));
                 for (graph, triple) in lot {
                     let named = graph.is_bound().then(|| Part::Named(graph.clone()));
                     match named.filter(|named| part != Part::Ontology && *named != part) {

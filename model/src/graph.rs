@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use triomphe::Arc;
 
 use crate::index::{Index, Neighbours};
@@ -170,17 +171,19 @@ impl Graph {
         self.relations.get(predicate)?.by_subject.get(subject)?.get(object).copied()
     }
 
-    /// Reads what adding or removing a triple would, to bring it into the cache; see [`Term::warm`].
+    /// Reads what adding or removing some triples would, to bring it into the cache; see [`Term::warm`].
     #[doc(hidden)]
     #[inline]
-    pub fn warm(&self, [subject, predicate, object]: &Triple) {
-        let Some(relation) = self.relations.get(predicate) else { return };
-        let indexes =
-            [(Some(&relation.by_subject), subject, object), (relation.by_object.get(), object, subject)];
-        for (index, key, value) in indexes {
-            key.warm();
-            std::hint::black_box(index.and_then(|index| index.get(key)?.get(value)));
-        }
+    pub fn warm<'a>(&self, triples: impl Iterator<Item = [&'a Term; 3]>) {
+        let mut searches = SmallVec::<_, 128>::new();
+        triples.for_each(|[subject, predicate, object]| {
+            let Some(relation) = self.relations.get(predicate) else { return };
+            searches.push((&relation.by_subject, subject, object));
+            if let Some(index) = relation.by_object.get().filter(|_| object.is_bound()) {
+                searches.push((index, object, subject));
+            }
+        });
+        Index::warm(&searches);
     }
 
     /// Whether a triple is there.

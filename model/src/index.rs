@@ -4,10 +4,12 @@
 //! memory. A clone shares the chunks, and a change copies only the one that it touches.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::mem;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 use triomphe::Arc;
 
 use crate::{Expiration, SmallMap, Term};
@@ -57,6 +59,29 @@ impl Index {
             let (other, neighbours) = self.entries.get(position);
             (other == key).then_some((position, neighbours))
         })
+    }
+
+    /// Reads what finding some keys and values would. A search waits for one cache miss after another, so each
+    /// loop here takes one step of all the searches.
+    #[inline]
+    pub(crate) fn warm(searches: &[(&Self, &Term, &Term)]) {
+        for (index, key, _) in searches {
+            key.warm();
+            black_box(index.positions.iter_hash(index.hasher.hash_one(key)));
+        }
+        let mut guesses = SmallVec::<_, 128>::new();
+        for (index, key, value) in searches {
+            if let Some(position) = index.positions.iter_hash(index.hasher.hash_one(key)).next() {
+                guesses.push((&index.entries, *position, *value));
+            }
+        }
+        let found = || guesses.iter().map(|(entries, position, value)| (entries.get(*position), *value));
+        found().for_each(|((key, _), _)| _ = black_box(key.is_bound()));
+        for ((key, neighbours), _) in found() {
+            key.warm();
+            neighbours.warm();
+        }
+        found().for_each(|((_, neighbours), value)| _ = black_box(neighbours.get(value)));
     }
 
     /// Keeps the later of the two expirations, and gives the one that was there.

@@ -1,6 +1,7 @@
 //! A map for the inner level of an index, where most keys have one entry and a few have millions.
 
 use std::hash::Hash;
+use std::hint::black_box;
 use std::mem;
 
 use foldhash::HashMap;
@@ -50,6 +51,21 @@ impl<K: Eq + Hash, V> SmallMap<K, V> {
             Entries::One((other, value)) => (other == key).then_some(value),
             Entries::Few(entries) => entries.iter().find(|(other, _)| other == key).map(|(_, value)| value),
             Entries::Many(entries) => entries.get(key),
+        }
+    }
+
+    /// Reads the first of what a search would; see [`Term::warm`](crate::Term::warm).
+    #[inline]
+    pub(crate) fn warm(&self)
+    where
+        V: Copy,
+    {
+        match &self.0 {
+            Entries::One(_) => {}
+            Entries::Few(entries) => {
+                _ = black_box([entries.first(), entries.last()].map(|entry| Some(entry?.1)))
+            }
+            Entries::Many(entries) => _ = black_box(entries.len()),
         }
     }
 

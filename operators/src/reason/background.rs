@@ -222,10 +222,12 @@ impl Closure {
             let has_steps = stratum == 0 && rules.steps.contains_key(predicate);
             let mut ahead = relation.pairs();
             for (number, [subject, object]) in relation.pairs().enumerate() {
-                for [subject, object] in
-                    ahead.by_ref().take(if number % Graph::WARMED == 0 { Graph::WARMED } else { 0 })
-                {
-                    rules.strata[stratum].warm([subject, predicate, object], pass.target);
+                if number % Graph::WARMED == 0 {
+                    let facts = ahead
+                        .by_ref()
+                        .take(Graph::WARMED)
+                        .map(|[subject, object]| [subject, predicate, object]);
+                    pass.target.warm(facts.flat_map(|fact| rules.strata[stratum].leads(fact)));
                 }
                 let fact = [subject, predicate, object];
                 // A path that an earlier run made must not become a step, which no deletion would reach.

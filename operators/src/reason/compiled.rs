@@ -1,12 +1,11 @@
 //! Rules, with the order in which each matches its atoms for every way of being started.
 
-use std::hint::black_box;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
+use tripletide_model::Term;
 use tripletide_model::vocabulary::expand;
-use tripletide_model::{Graph, Term};
 use tripletide_queries::plan::{Atom, PatternIndex, Slot, Var};
 use tripletide_queries::rules::{Condition, Need, Program, Role, Rule, contradiction};
 
@@ -151,12 +150,14 @@ impl Stratum {
         self.readers.matching(predicate, object).chain(of_intersections)
     }
 
-    /// Brings into the cache what the rules will read of a graph, when they take up a fact.
+    /// The subjects and predicates that the rules will read of a graph, when they take up a fact.
     #[inline]
-    pub(super) fn warm(&self, fact: [&Term; 3], graph: &Graph) {
-        for (end, predicate) in self.leads.get(fact[1]).into_iter().flatten() {
-            black_box(graph.expiration([fact[*end], predicate, &UNBOUND]));
-        }
+    pub(super) fn leads<'a>(&'a self, fact: [&'a Term; 3]) -> impl Iterator<Item = [&'a Term; 3]> {
+        self.leads
+            .get(fact[1])
+            .into_iter()
+            .flatten()
+            .map(move |(end, predicate)| [fact[*end], predicate, &UNBOUND])
     }
 
     /// Each rule's position, by its head.

@@ -281,10 +281,9 @@ impl Pass<'_> {
                 || waiting.len() > warmed.saturating_add(4 * Graph::WARMED)
             {
                 warmed = waiting.len() - Graph::WARMED;
-                for Offer { fact, .. } in &waiting[warmed..] {
-                    self.target.warm(fact);
-                    self.rules.strata[self.stratum].warm(fact.each_ref(), self.target);
-                }
+                let facts = waiting[warmed..].iter().map(|offer| offer.fact.each_ref());
+                let leads = facts.clone().flat_map(|fact| self.rules.strata[self.stratum].leads(fact));
+                self.target.warm(facts.chain(leads));
             }
             if let Some(failure) = self.queue.failure.take() {
                 return Err(failure);

@@ -178,7 +178,7 @@ impl Reasoner {
             let facts = entry.remove();
             for (position, fact) in facts.iter().enumerate() {
                 if position % Graph::WARMED == 0 {
-                    facts[position..].iter().take(Graph::WARMED).for_each(|fact| self.facts.warm(fact));
+                    self.facts.warm(facts[position..].iter().take(Graph::WARMED).map(Triple::each_ref));
                 }
                 if let before @ Some(_) = self.facts.expire(fact, horizon) {
                     announce(
