@@ -7,13 +7,17 @@ import json
 import re
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from kafka_log import TransactionLog
+from logins import MECHANISMS, mutual_tls
 from services import (
+    CERTIFIED,
     PASSWORD,
     USER,
     ActiveMQ,
@@ -131,10 +135,15 @@ def long_backlog(tripletide: str, folder: Path, broker: Broker) -> None:
         assert "has failed" not in server.log.read_text()
 
 
-def transactions(tripletide: str, folder: Path) -> None:
+def transactions(tripletide: str, folder: Path, mechanism: str) -> None:
     """librdkafka, reading the same log, says what has been committed."""
     with TransactionLog(folder) as log:
-        login = ["security.protocol=sasl_ssl", "sasl.mechanism=PLAIN", f"ssl.ca.location={folder}/ca.pem"]
+        login = [
+            "security.protocol=sasl_ssl",
+            f"sasl.mechanism={mechanism}",
+            f"ssl.key.location={folder}/key.pem",
+        ]
+        login += [f"ssl.{role}.location={folder}/ca.pem" for role in ["ca", "certificate"]]
         login += [f"sasl.username={USER}", f"sasl.password={PASSWORD}", "isolation.level=read_committed"]
         flags = [part for setting in login for part in ["-X", setting]]
         lines = call(
@@ -144,12 +153,44 @@ def transactions(tripletide: str, folder: Path) -> None:
         assert expected == [1, 4, 6, 7, 9], expected
         config = f"""
             [sources.in]\nurl = "kafkas://{log.address}"\ntopic = "paid"
-            ca = "ca.pem"\nuser = "{USER}"\npassword = "{PASSWORD}"
+            {CERTIFIED}\nsasl = "{mechanism.lower()}"\nuser = "{USER}"\npassword = "{PASSWORD}"
         """
-        with running(Server(tripletide, folder, "transactions", config)) as server:
+        with running(Server(tripletide, folder, mechanism, config)) as server:
             wait_until(lambda: server.total("messages") >= len(expected), "the records are stored")
             events = server.request("GET", "/streams/paid/events")
             assert [int(n) for n in re.findall(r'field:n> "(\d+)"', events)] == expected
+
+
+class Readings(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        self.send_response_only(200 if self.headers["Authorization"] == "Bearer secret" else 401)
+        body = "\n".join(readings(range(3))).encode()
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def over_https(tripletide: str, folder: Path) -> None:
+    """A resource is read only if each side knows the other's certificate."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Readings) as site:
+        site.socket = mutual_tls(folder).wrap_socket(site.socket, server_side=True)
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        common = f'url = "https://localhost:{site.server_port}/"\nevery = "1h"\ntoken = "secret"\n{RECORDS}'
+        authority, own = CERTIFIED.split("\n", 1)
+        tls = {"known": CERTIFIED, "anonymous": authority, "distrustful": own}
+        config = "".join(f'[sources.{name}]\nstream = "{name}"\n{common}\n{tls[name]}\n' for name in tls)
+        server = Server(tripletide, folder, "https", config)
+        server.start()
+        try:
+            wait_until(lambda: server.events("known") == 3, "the readings are stored")
+            wait_until(
+                lambda: sum(bool(one["status"]["error"]) for one in server.get("/connectors")) == 2,
+                "two fail",
+            )
+            assert server.events("") == 3
+        finally:
+            server.stop(kill=True)
+            site.shutdown()
 
 
 def relay(tripletide: str, folder: Path, brokers: list[Broker]) -> None:
@@ -212,7 +253,9 @@ def main(tripletide: str, benches: str | None = None) -> None:
             through_queues(tripletide, folder, activemq)
             packets_and_xml(tripletide, folder, mosquitto)
             long_backlog(tripletide, folder, mosquitto)
-            transactions(tripletide, folder)
+            for mechanism in MECHANISMS:
+                transactions(tripletide, folder, mechanism)
+            over_https(tripletide, folder)
             relay(tripletide, folder, brokers)
             print("An event that is relayed through all of them is stored once")
 

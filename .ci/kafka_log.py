@@ -1,13 +1,12 @@
 """A broker with one partition, which holds transactions. librdkafka's mock has no markers, TLS or SASL."""
 
 import socketserver
-import ssl
 import struct
 import threading
 from pathlib import Path
 from typing import Self
 
-from services import PASSWORD, USER
+from logins import MECHANISMS, Login, log_in, mutual_tls
 
 ABORT, COMMIT = "abort", "commit"
 # A batch at each offset: its producer, and a number or a marker. Producer -1 has no transactions.
@@ -76,6 +75,7 @@ def fetch(start: int) -> bytes:
 
 class Connection(socketserver.StreamRequestHandler):
     is_known = False
+    login: Login
 
     def handle(self) -> None:
         while len(size := self.rfile.read(4)) == 4:
@@ -87,11 +87,17 @@ class Connection(socketserver.StreamRequestHandler):
         if kind == VERSIONS:
             ranges = (pack("hhh", key, 0, greatest) for key, greatest in SPOKEN.items())
             return pack("h", 35 * (version > 0)) + array(*ranges)
+        body = request[10 + int.from_bytes(request[8:10]) :]
         if kind == HANDSHAKE:
-            return pack("h", 0) + array(text("PLAIN"))
+            self.login = log_in(body[2:].decode())
+            next(self.login)
+            return pack("h", 0) + array(*map(text, MECHANISMS))
         if kind == AUTHENTICATE:
-            self.is_known = request.endswith(f"\0{USER}\0{PASSWORD}".encode())
-            return pack("hhi", 58 * (not self.is_known), -1, 0)
+            try:
+                return pack("hh", 0, -1) + sized(self.login.send(body[4:]))
+            except StopIteration as end:
+                self.is_known = end.value is not None
+                return pack("hh", 58 * (not self.is_known), -1) + sized(end.value or b"")
         assert self.is_known
         if kind == METADATA:
             broker = pack("i", 1) + text("localhost") + pack("ih", self.request.getsockname()[1], -1)
@@ -111,9 +117,7 @@ class TransactionLog(socketserver.ThreadingTCPServer):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(("127.0.0.1", 0), Connection)
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(folder / "ca.pem", folder / "key.pem")
-        self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.socket = mutual_tls(folder).wrap_socket(self.socket, server_side=True)
         self.address = f"localhost:{self.server_address[1]}"
 
     def __enter__(self) -> Self:

@@ -15,6 +15,8 @@ from typing import Any
 import stomp
 
 USER, PASSWORD = "ann", "correct horse"
+# One certificate is the authority's, the servers' and the client's.
+CERTIFIED = 'ca = "ca.pem"\ncertificate = "ca.pem"\nkey = "key.pem"'
 
 
 def free_port() -> int:
@@ -133,12 +135,13 @@ class Mosquitto(Broker):
             f"user {call('id', '-un')}password_file {folder}/passwords\nmax_queued_messages 0\n"
             f"persistence true\npersistence_location {folder}/\nlistener {port} 127.0.0.1\n"
             f"listener {secure} 127.0.0.1\ncertfile {folder}/ca.pem\nkeyfile {folder}/key.pem\n"
+            f"cafile {folder}/ca.pem\nrequire_certificate true\n"
         )
         self.process = Process(
             ["/usr/sbin/mosquitto", "-c", "mosquitto.conf"], secure, folder / "mosquitto.log"
         )
         self.settings = (
-            f'url = "mqtts://localhost:{secure}"\nca = "ca.pem"\nuser = "{USER}"\npassword = "{PASSWORD}"'
+            f'url = "mqtts://localhost:{secure}"\n{CERTIFIED}\nuser = "{USER}"\npassword = "{PASSWORD}"'
         )
         self.url = f"mqtt://127.0.0.1:{port}"
         self.flags = ["-h", "127.0.0.1", "-p", str(port), "-V", "5", "-q", "1", "-u", USER, "-P", PASSWORD]
