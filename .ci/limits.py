@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 from services import Server
 
@@ -188,6 +189,9 @@ def requests() -> Iterator[tuple[str, str, str | bytes]]:
     values = numbered("# ", 1000)
     cube = " ".join(f"VALUES ?{name} {{ {values} }}" for name in "abc")
     yield "budget", "POST /sparql", f"SELECT * {{ {cube} }}"
+    sieve = " ".join(f"VALUES ?{name} {{ {numbered('# ', 80)} }}" for name in "abc")
+    mapping = quote(f"CONSTRUCT {{ <urn:s> <urn:p> ?n }} {{ {sieve} FILTER (?a + ?b + ?c < ?n) }}")
+    yield "10 s", f"{events}?mapping={mapping}", '{"n": 0}\n' * 5000
     yield "budget", "POST /sparql", f"SELECT (SUM(?a * ?b * ?c) AS ?n) {{ {cube} }}"
 
 

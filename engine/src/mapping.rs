@@ -1,6 +1,7 @@
 //! Mappings from the records of CSV and JSON to triples.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use tripletide_datasets::{Shaper, Shaping, Template};
@@ -45,8 +46,8 @@ impl Template for Construct {
         &self.fields
     }
 
-    fn start(&self) -> Shaper {
-        let mut mapper = Mapper::new(&self.plan);
+    fn start(&self, time_limit: Option<Duration>) -> Shaper {
+        let mut mapper = Mapper::new(&self.plan, time_limit);
         Box::new(move |values, seed, triples| mapper.map(values, seed, triples))
     }
 }

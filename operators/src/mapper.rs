@@ -4,7 +4,9 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::time::Duration;
 
+use cpu_time::ThreadTime;
 use tripletide_model::{Term, Triple, is_legal};
 use tripletide_queries::mapping::{Action, MappingPlan, SEED, SOLUTION};
 use tripletide_queries::plan::Var;
@@ -20,6 +22,14 @@ const MOST_TRIPLES: usize = 10_000_000;
 const MOST_TEXT: usize = 256 << 20;
 /// After this many records, constants get new text: two cores that count references to one slow each other.
 const RENEWAL: u32 = 256;
+const STEPS_TO_A_CHECK: u32 = 256;
+
+/// A limit that has been passed.
+#[derive(Clone, Copy)]
+enum Excess {
+    Size,
+    Time(Duration),
+}
 
 enum Stage {
     Filter(Evaluator),
@@ -48,12 +58,15 @@ pub struct Mapper {
     /// Numbers the branches that a record has taken, so that each has new values of its own.
     branches: Cell<i64>,
     text: Cell<usize>,
-    has_overgrown: Cell<bool>,
+    /// When it began, and how much of its thread's processor time it may take.
+    patience: Option<(ThreadTime, Duration)>,
+    steps: Cell<u32>,
+    excess: Cell<Option<Excess>>,
 }
 
 impl Mapper {
-    /// Compiles a plan.
-    pub fn new(plan: &MappingPlan) -> Self {
+    /// Compiles a plan, for this thread. It fails once the thread has worked for any `time_limit`.
+    pub fn new(plan: &MappingPlan, time_limit: Option<Duration>) -> Self {
         Self {
             fields: plan.fields.iter().map(|(variable, ..)| *variable).collect(),
             width: plan.width,
@@ -62,7 +75,9 @@ impl Mapper {
             records: 0,
             branches: Cell::new(0),
             text: Cell::new(0),
-            has_overgrown: Cell::new(false),
+            patience: time_limit.map(|limit| (ThreadTime::now(), limit)),
+            steps: Cell::new(1),
+            excess: Cell::new(None),
         }
     }
 
@@ -92,7 +107,9 @@ impl Mapper {
                     triples.push(triple);
                 }
             }
-            self.has_overgrown.set(triples.len() > MOST_TRIPLES || self.has_overgrown.get());
+            if triples.len() > MOST_TRIPLES {
+                self.excess.set(Some(Excess::Size));
+            }
         });
         if self.branches.get() > 1 {
             let mut added = triples.split_off(start);
@@ -100,16 +117,31 @@ impl Mapper {
             added.dedup();
             triples.append(&mut added);
         }
-        match self.has_overgrown.take() {
-            true => Err("the mapping makes more of one record than the limit: 16 MiB to a value, 256 MiB in all, or 10,000,000 triples".into()),
-            false => Ok(()),
+        match self.excess.take() {
+            Some(Excess::Size) => Err("the mapping makes more of one record than the limit: 16 MiB to a value, 256 MiB in all, or 10,000,000 triples".into()),
+            Some(Excess::Time(limit)) => {
+                // The next record must not get a turn of its own.
+                self.excess.set(Some(Excess::Time(limit)));
+                Err(format!("the mapping takes more than the limit of {} s for this much data", limit.as_secs()))
+            }
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn step(&self) {
+        if self.steps.replace(self.steps.get().wrapping_add(1)).is_multiple_of(STEPS_TO_A_CHECK)
+            && let Some((_, limit)) = self.patience.filter(|(start, limit)| start.elapsed() > *limit)
+        {
+            self.excess.set(Some(Excess::Time(limit)));
         }
     }
 
     fn resume(&self, stages: &[Stage], frame: &[&Term], give: &mut dyn FnMut(&[&Term])) {
         let Some((stage, rest)) = stages.split_first() else { return give(frame) };
+        self.step();
         match stage {
-            _ if self.has_overgrown.get() => {}
+            _ if self.excess.get().is_some() => {}
             Stage::Filter(condition) if condition.holds(frame) => self.resume(rest, frame, give),
             Stage::Filter(_) => {}
             Stage::Bind(variable, expression) => {
@@ -117,7 +149,7 @@ impl Mapper {
                 let length = if let Cow::Owned(made) = &term { made.lexical().len() } else { 0 };
                 self.text.set(self.text.get() + length);
                 if length > LONGEST_VALUE || self.text.get() > MOST_TEXT {
-                    self.has_overgrown.set(true);
+                    self.excess.set(Some(Excess::Size));
                 } else if !term.is_bound() || assign(*variable, &term, &mut frame) {
                     self.resume(rest, &frame, give);
                 }

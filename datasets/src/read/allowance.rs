@@ -2,6 +2,7 @@
 
 use std::io::{self, Cursor, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use oxrdf::{QuadRef, TermRef};
 use tripletide_model::Triple;
@@ -65,6 +66,11 @@ pub(crate) struct Expansion<'a> {
 }
 
 impl Expansion<'_> {
+    /// The processor time that a thread may spend on mapping the input: hundreds of times what most mappings need.
+    pub(crate) fn time_limit(self) -> Duration {
+        Duration::from_secs(10 + (10 * self.size).div_euclid(1 << 20))
+    }
+
     pub(crate) fn add(self, triples: &[Triple]) -> io::Result<()> {
         let bytes = triples.iter().flatten().map(|term| term.lexical().len() as u64).sum();
         // The constants of a mapping or a layout are long beside a row of CSV or an element.

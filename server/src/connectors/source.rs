@@ -41,7 +41,10 @@ impl Connector {
             None => intake.insert(self.intake()?),
         };
         let mut source = timeout(PATIENCE, S::connect(self)).await.context("connecting takes too long")??;
-        self.note_connection();
+        // A poller has asked for nothing yet.
+        if self.settings.every.is_none() {
+            self.note_connection();
+        }
         let mut is_new = source.active().is_empty();
         loop {
             let messages = {
@@ -56,6 +59,7 @@ impl Connector {
                 }
             }?;
             is_new = false;
+            self.note_connection();
             let (count, active) = (messages.len(), source.active());
             let deliveries = self.deliveries(messages)?;
             let tally = block_in_place(|| intake.take(&deliveries, &active))?;

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
@@ -115,6 +116,6 @@ pub trait Template: Debug + Send + Sync {
     /// The name of each value in a row, and whether it is a mistake if no column has that name.
     fn fields(&self) -> &[(String, bool)];
 
-    /// An evaluator for one thread.
-    fn start(&self) -> Shaper;
+    /// An evaluator for this thread, which fails once that has worked for any `time_limit`.
+    fn start(&self, time_limit: Option<Duration>) -> Shaper;
 }

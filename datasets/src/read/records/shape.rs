@@ -53,7 +53,9 @@ pub(super) struct Records<'a> {
 impl<'a> Records<'a> {
     pub(super) fn new(setting @ &Setting { options, scope, base_iri, expansion, .. }: &Setting<'a>) -> Self {
         let (shaper, json_ld) = match &options.mapping {
-            Some(Shaping::Query(template)) => (Some(template.start()), None),
+            Some(Shaping::Query(template)) => {
+                (Some(template.start(expansion.map(Expansion::time_limit))), None)
+            }
             Some(Shaping::Context(context)) => {
                 (None, Some((MessageReader::new(scope, base_iri), &**context)))
             }
