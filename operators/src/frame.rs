@@ -11,7 +11,7 @@ pub(crate) type Frame<'a> = SmallVec<&'a Term, 8>;
 
 #[inline]
 pub(crate) fn empty_frame<'a>(width: usize) -> Frame<'a> {
-    smallvec::from_elem(&UNBOUND, width)
+    SmallVec::from_elem(&UNBOUND, width)
 }
 
 #[inline]

@@ -96,7 +96,7 @@ impl Mapper {
         if triples.is_empty() {
             self.text.set(0);
         }
-        let mut frame: Frame<'_> = smallvec::from_elem(&UNBOUND, self.width);
+        let mut frame = Frame::from_elem(&UNBOUND, self.width);
         frame[SEED.0] = seed;
         self.fields.iter().zip(values).for_each(|(variable, value)| frame[variable.0] = value);
         let start = triples.len();
