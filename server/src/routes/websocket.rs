@@ -12,7 +12,7 @@ use axum::http::header::AUTHORIZATION;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, interval_at, timeout};
+use tokio::time::{Instant, interval_at, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tripletide::hub::{Definition, Next, Notify, Numbered, Overflow, QuerySettings, Reports};
 use tripletide::{Row, Timestamp};
@@ -29,6 +29,8 @@ const LONGEST_MESSAGE: usize = 1 << 20;
 const MOST_SUBSCRIPTIONS: usize = 10_000;
 /// A peer is taken for dead if it answers no ping, or takes no message, for this long.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// To close a socket with unread data resets it, and the peer may then never read why.
+const LINGER: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -90,7 +92,12 @@ async fn converse(mut socket: WebSocket, app: Arc<App>, authorization: Option<St
                     }
                     Some(Ok(_)) => continue,
                     Some(Err(error)) => {
-                        Message::Close(Some(CloseFrame { code: close_code::POLICY, reason: error.to_string().into() }))
+                        let refusal = CloseFrame { code: close_code::POLICY, reason: error.to_string().into() };
+                        drop(connection);
+                        if let Ok(Ok(())) = timeout(PATIENCE, socket.send(Message::Close(Some(refusal)))).await {
+                            sleep(LINGER).await;
+                        }
+                        return;
                     }
                     None => return,
                 }
