@@ -73,8 +73,8 @@ def waiters(server: Server, held: ExitStack) -> str:
 
 def socket_message(server: Server, held: ExitStack) -> str:
     connection = held.enter_context(connect(f"ws://127.0.0.1:{server.port}/subscribe", proxy=None))
-    # The client reads nothing while it sends, so this is only a masked frame's header and its start.
-    connection.socket.sendall(b"\x81\xff" + (MIB + 1).to_bytes(8) + bytes(4) + b" " * 50_000)
+    with suppress(ConnectionClosed):
+        connection.send(" " * (MIB + 1))
     try:
         return str(connection.recv())
     except ConnectionClosed as closed:
